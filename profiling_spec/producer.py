@@ -1,0 +1,120 @@
+"""What a backend is: a named group of producers, each of which states what it can capture."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol
+
+import attrs
+
+from profiling_spec.errors import Problem
+from profiling_spec.families import DataFamily
+from profiling_spec.options import ProfileOptions
+
+
+@attrs.frozen
+class Capabilities:
+    """What a producer offers on a machine that has all it needs."""
+
+    families: DataFamily
+    predicates: frozenset[str] = attrs.field(default=frozenset(), converter=frozenset[str])
+    """The `capture_filter` keys that its ops can satisfy."""
+    counters: frozenset[str] = attrs.field(default=frozenset(), converter=frozenset[str])
+    settings: frozenset[str] = attrs.field(default=frozenset(), converter=frozenset[str])
+    """Switches, such as `tracing.python_calls`, of which one must be on for this producer to be planned."""
+
+
+@attrs.frozen
+class Assignment:
+    """One producer's part of a plan."""
+
+    options: ProfileOptions
+    families: DataFamily
+    """The families to capture: those that were selected or implied, and that this producer offers."""
+    command: tuple[str, ...] | None = None
+    """The program that `profspec run` is about to start. None when the session is in this process."""
+
+
+class RunHandle(Protocol):
+    """A run, which a producer may keep for records that it only learns of later."""
+
+    @property
+    def id(self) -> int: ...
+
+
+class Recorder(Protocol):
+    """A session's intake. Safe on any thread; after the session's end, it ignores what it is given."""
+
+    def write(self, record: Any, run: RunHandle | None = None) -> None:
+        """Store a record of `profiling_spec.records`.
+
+        A record with a `run` field gets it from `run`, and is stored only if this session keeps that run's detail.
+        """
+
+    def count_loss(self, family: DataFamily, cause: str, count: int = 1) -> None:
+        """Enter records that were lost before they got here in the ledger. The bundle is then not complete."""
+
+    def report_problem(self, message: str) -> None:
+        """Add a sentence to the bundle's health."""
+
+    def report_unmatched(self, name: str) -> None:
+        """Note an op that the filter rejected, in case it matches nothing and the nearest names are wanted."""
+
+    def fail(self, cause: str) -> None:
+        """Fail the session. The program runs on, and `end` raises."""
+
+
+class ProducerContext(Protocol):
+    """What a producer is handed when it starts. Valid until its capture has stopped."""
+
+    @property
+    def assignment(self) -> Assignment: ...
+
+    @property
+    def recorder(self) -> Recorder: ...
+
+    def now(self) -> int:
+        """The clock of every record: CLOCK_MONOTONIC, in nanoseconds."""
+
+    def current_run(self) -> RunHandle | None:
+        """The run that the calling thread or task is working for."""
+
+    def current_op(self) -> int:
+        """The id of the innermost open `profspec.op` of the calling thread or task, or 0."""
+
+
+class Capture(Protocol):
+    """A started producer."""
+
+    def flush(self) -> None:
+        """Hand over all that is pending."""
+
+    def stop(self) -> None:
+        """Hand over the rest and undo all that `start` did. Called exactly once."""
+
+
+class Producer(Protocol):
+    """One source of records. It serves any number of sessions at once, each through its own `Capture`."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def capabilities(self) -> Capabilities: ...
+
+    def refusals(self, assignment: Assignment) -> Iterable[Problem]:
+        """Every reason why this machine cannot capture the assignment exactly. Starts nothing."""
+
+    def start(self, context: ProducerContext) -> Capture:
+        """Begin to capture. If it raises, it has left nothing behind."""
+
+
+@attrs.frozen
+class Backend:
+    """The object that an entry point of the group `profspec.backends` names."""
+
+    name: str
+    summary: str
+    producers: Sequence[Producer] = attrs.field(converter=tuple[Producer, ...])
+    lightweight_families: DataFamily = DataFamily(0)  # noqa: RUF009
+    """What the flag `lightweight_statistics` adds for this backend."""
+    settings_schema: Mapping[str, Any] | None = None
+    """A JSON Schema for this backend's entry under `plugins`."""

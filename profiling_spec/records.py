@@ -1,0 +1,357 @@
+"""The records of a bundle. Each class is one table, and each field one column.
+
+Times are CLOCK_MONOTONIC nanoseconds. Ids count from 1 within one process's stream, and 0 means "none".
+`thread` is the kernel's thread id. None means that the figure is not known.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NewType, TypeVar
+
+import attrs
+
+Text = NewType("Text", str)
+"""A string that is stored in its row. Plain `str` fields are interned, so they suit names that repeat."""
+StackId = NewType("StackId", int)
+"""The id of a stack's innermost `Frame`."""
+FunctionId = NewType("FunctionId", int)
+Attributes = Mapping[str, Any] | None
+"""Stored as JSON."""
+
+RECORD_TYPES: dict[str, type[Any]] = {}
+"""Each record class, by the name of its table."""
+
+_T = TypeVar("_T")
+
+
+def _table(kind: str, family: str | None = None) -> Callable[[type[_T]], type[_T]]:
+    """Register a table. `family` decides what a full buffer does; a table without one is never dropped."""
+
+    def register(cls: type[_T]) -> type[_T]:
+        cls.kind, cls.family_name = kind, family  # type: ignore[attr-defined]
+        RECORD_TYPES[kind] = cls
+        return cls
+
+    return register
+
+
+# Definitions
+
+
+@_table("function")
+@attrs.frozen
+class Function:
+    id: int
+    name: str
+    """`module.qualname`."""
+    file: str
+    line: int
+
+
+@_table("frame")
+@attrs.frozen
+class Frame:
+    """A node of the prefix tree of stacks. A stack that was cut has the function `<cut>` as its outermost frame."""
+
+    id: int
+    parent: StackId
+    function: FunctionId
+    line: int
+
+
+@_table("thread")
+@attrs.frozen
+class Thread:
+    """A thread's name. A later record for the same thread replaces an earlier one."""
+
+    thread: int
+    name: Text
+
+
+@_table("task")
+@attrs.frozen
+class Task:
+    task: int
+    name: Text
+
+
+@_table("module")
+@attrs.frozen
+class Module:
+    name: Text
+    file: Text
+    native: bool = False
+    """A shared library, not a Python module."""
+
+
+@_table("source")
+@attrs.frozen
+class Source:
+    """The text of a function whose lines were traced."""
+
+    function: FunctionId
+    first_line: int
+    text: Text
+
+
+# Health
+
+
+@_table("loss")
+@attrs.frozen
+class Loss:
+    """An entry of the ledger. Entries add up."""
+
+    family: str
+    cause: str
+    count: int
+    chosen: bool = False
+    """Left out because `runs` in the profile asked for it, so the bundle is still complete."""
+
+
+@_table("problem")
+@attrs.frozen
+class HealthProblem:
+    message: Text
+
+
+@_table("unmatched")
+@attrs.frozen
+class Unmatched:
+    """The name of an op that the filter rejected. Written at the end, if the filter matched nothing."""
+
+    name: Text
+
+
+@_table("progress")
+@attrs.frozen
+class Progress:
+    """Totals since the session began, written with each flush. The last one counts."""
+
+    time: int
+    process_cpu_ns: int
+    """CPU time of the whole process, the profiler's threads included."""
+    profiler_cpu_ns: int
+    """CPU time of the profiler's own threads."""
+    samples_taken: int = 0
+    samples_missed: int = 0
+    samples_torn: int = 0
+
+
+# Runs
+
+
+@_table("run")
+@attrs.frozen
+class Run:
+    """Written when a run's block ends. Its figures include those of the runs nested in it.
+
+    A run that is open at a flush is also written then, with `finished` false. The last record of an id counts.
+    """
+
+    id: int
+    name: str
+    start: int
+    wall_ns: int
+    parent: int = 0
+    thread: int = 0
+    task: int = 0
+    cpu_ns: int | None = None
+    queue_wait_ns: int = 0
+    """From enqueue to start, summed over its work items."""
+    parallel_wait_ns: int = 0
+    """How long its block waited for its own work items to finish."""
+    pending: int = 0
+    """Its work items that were still queued or running."""
+    finished: bool = True
+    discarded: bool = False
+    detailed: bool = True
+    """False if `runs` in the profile left out its other records."""
+    attributes: Attributes = None
+
+
+@_table("late_work")
+@attrs.frozen
+class LateWork:
+    """What a run's work cost after its block had ended. It adds to the figures of that `Run` alone."""
+
+    owner: int
+    """The run's id."""
+    cpu_ns: int = 0
+    queue_wait_ns: int = 0
+
+
+# Host families
+
+
+@_table("sample", "stack_samples")
+@attrs.frozen
+class Sample:
+    """A thread or a suspended task had this stack from `time - wall_ns` to `time`, as far as sampling can tell."""
+
+    time: int
+    wall_ns: int
+    cpu_ns: int
+    stack: StackId
+    state: str
+    """`running` (holds the GIL), `native` (runs without it), `gil` (waits for it), `blocked` (in a system call),
+    `awaiting` (a suspended task, which occupies no thread) or `idle` (an event loop with only suspended tasks)."""
+    thread: int = 0
+    task: int = 0
+    run: int = 0
+
+
+@_table("op", "host_execution_events")
+@attrs.frozen
+class Op:
+    """A `profspec.op` or a model's node. Written when it ends."""
+
+    name: str
+    start: int
+    wall_ns: int
+    id: int = 0
+    parent: int = 0
+    thread: int = 0
+    task: int = 0
+    run: int = 0
+    category: str = ""
+    """Empty for a `profspec.op`; else the backend that saw it."""
+    attributes: Attributes = None
+
+
+@_table("call", "host_execution_events")
+@attrs.frozen
+class Call:
+    """A traced Python call, which reports treat as an op named after its function. Written when it ends."""
+
+    function: FunctionId
+    end: int
+    wall_ns: int
+    children_ns: int = 0
+    """The part of `wall_ns` spent in traced calls that it made."""
+    recursive: bool = False
+    """An outer call of the same function was open, so totals must not count `wall_ns` again."""
+    resumed: bool = False
+    """A later stretch of a generator or coroutine: it adds time, and is not another call."""
+    thread: int = 0
+    task: int = 0
+    run: int = 0
+
+
+@_table("line", "executable_traces")
+@attrs.frozen
+class Line:
+    """One execution of a source line, with the time of what it called."""
+
+    function: FunctionId
+    line: int
+    end: int
+    wall_ns: int
+    hits: int = 1
+    """0 for more time on a line that was already counted, as after a `yield`."""
+    thread: int = 0
+    run: int = 0
+
+
+@_table("queue_event", "queue_events")
+@attrs.frozen
+class QueueEvent:
+    time: int
+    item: int
+    event: str
+    """`enqueue`, then `start` and `stop`, or `abandon`."""
+    queue: str
+    queue_kind: str = "pool"
+    """`pool`, `loop` (the item is an asyncio task, and `item` is its `task` id) or `device`."""
+    queue_ordinal: int | None = None
+    function: str = ""
+    """The submitted callable."""
+    thread: int = 0
+    run: int = 0
+    region: int = 0
+
+
+@_table("region", "command_region_events")
+@attrs.frozen
+class Region:
+    """A parallel region: a `profspec.region` or an `Executor.map`. Written when it ends."""
+
+    name: str
+    start: int
+    wall_ns: int
+    id: int = 0
+    items: int = 0
+    """The fan-out: work items enqueued inside it."""
+    finished_items: int = 0
+    work_ns: int = 0
+    """Start to stop, summed over the finished items."""
+    longest_ns: int = 0
+    wait_ns: int = 0
+    """How long its block waited for its items."""
+    thread: int = 0
+    run: int = 0
+    attributes: Attributes = None
+
+
+@_table("counter_set")
+@attrs.frozen
+class CounterSetRecord:
+    id: int
+    name: str
+
+
+@_table("counter")
+@attrs.frozen
+class Counter:
+    set: int
+    name: str
+    unit: str
+    """`ns`, `bytes` or `count`."""
+    source: str
+
+
+@_table("counter_sample", "counter_samples")
+@attrs.frozen
+class CounterSample:
+    """How far one counter moved during one op."""
+
+    set: int
+    counter: str
+    value: int
+    op_name: str
+    time: int
+    op: int = 0
+    recursive: bool = False
+    """An outer op of the same name was open, so totals must not count `value` again."""
+    thread: int = 0
+    run: int = 0
+
+
+@_table("counter_range", "counter_ranges")
+@attrs.frozen
+class CounterRange:
+    """How far one counter moved for one run, or with `run` 0, for the whole process during one interval."""
+
+    set: int
+    counter: str
+    value: int
+    start: int
+    wall_ns: int
+    run: int = 0
+
+
+@_table("metric")
+@attrs.frozen
+class Metric:
+    name: str
+    unit: str
+    description: Text
+    cumulative: bool = False
+
+
+@_table("metric_sample", "device_metrics")
+@attrs.frozen
+class MetricSample:
+    time: int
+    metric: str
+    value: float
+    device: str = "host"
