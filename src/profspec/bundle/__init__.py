@@ -1,0 +1,1 @@
+"""The bundle file: its format, sinks, reader and writer."""

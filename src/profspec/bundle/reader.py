@@ -1,0 +1,322 @@
+"""Reads a bundle. Opening checks every chunk and loads the definitions; records are decoded only when asked for."""
+
+import difflib
+import io
+import json
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from profiling_spec.errors import BundleError
+from profiling_spec.records import RECORD_TYPES, Function
+from profspec.bundle import columns, format
+from profspec.bundle.scan import Chunk, Damage, read_chunk, scan
+from profspec.bundle.schema import Field, fields_of
+
+LOST = "<lost>"
+"""What an id reads as when its definition was in a damaged chunk."""
+
+_NO_FUNCTION = Function(0, "", "", 0)
+_LOST_FUNCTION_ID = -1
+_REPEATED_KINDS = ("function", "frame")
+_INTERCHANGEABLE_TYPES = {"i": "ifk", "f": "ifk", "k": "ifk", "d": "d", "s": "st", "t": "st"}
+
+
+class _Strings(dict[int, str]):
+    def __missing__(self, key: int) -> str:
+        return LOST
+
+
+class Stream:
+    """One session in one process. `begin` is empty if its chunk was lost."""
+
+    def __init__(self, id: int) -> None:
+        self.id = id
+        self.begin: dict[str, Any] = {}
+        self.end: dict[str, Any] | None = None
+        self.exit: dict[str, Any] | None = None
+        self.kinds: set[str] = set()
+        """The tables in which it has rows."""
+        self._strings = _Strings({0: ""})
+        self._functions = {0: _NO_FUNCTION}
+        self._frames: dict[int, tuple[int, int, int]] = {}
+
+    def __repr__(self) -> str:
+        return f"<Stream {self.id:#x} of pid {self.begin.get('pid')}>"
+
+    def string(self, id: int) -> str:
+        return self._strings[id]
+
+    def function(self, id: int) -> Function:
+        return self._functions.get(id) or Function(id, LOST, "", 0)
+
+    def frame(self, id: int) -> tuple[int, int, int]:
+        """A frame's parent, function id and line. A lost frame has no parent, and the function `<lost>`."""
+        return self._frames.get(id) or (0, _LOST_FUNCTION_ID, 0)
+
+    def stack(self, id: int) -> tuple[tuple[Function, int], ...]:
+        """Each frame's function and line, outermost first."""
+        frames: list[tuple[Function, int]] = []
+        while id:
+            if len(frames) > len(self._frames):
+                raise BundleError("the bundle is malformed: a stack is its own parent")
+            id, function, line = self.frame(id)
+            frames.append((self.function(function), line))
+        return tuple(reversed(frames))
+
+    def _define(self, table: columns.Table) -> None:
+        if table.name == "string":
+            found = columns.split_columns(table)
+            if not {"id", "text"} <= found.keys():
+                raise columns.MalformedError("the table of strings lacks a column")
+            ids = columns.decode_integers(found["id"].data, table.rows)
+            self._strings.update(zip(ids, columns.decode_texts(found["text"].data, table.rows), strict=True))
+        elif table.name == "function":
+            self._functions.update((function.id, function) for function in Batch(self, table).records())
+        elif table.name == "frame":
+            batch = Batch(self, table)
+            self._frames.update(zip(batch["id"], batch.rows("parent", "function", "line"), strict=True))
+
+
+class Batch:
+    """Up to 65,536 rows of one table. A column is decoded on first use, and shared: do not change its list."""
+
+    def __init__(self, stream: Stream, table: columns.Table) -> None:
+        self.kind = table.name
+        self.stream = stream
+        self.fields = fields_of(RECORD_TYPES[table.name])
+        self._table = table
+        self._length = table.rows
+        self._columns = columns.split_columns(table)
+        self._values: dict[str, list[Any]] = {}
+        self._selection: tuple[Batch, Sequence[object]] | None = None
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, column: str) -> list[Any]:
+        """The values as the record class has them: strings resolved, and the default for a missing column."""
+        if column not in self._values:
+            if self._selection:
+                whole, mask = self._selection
+                self._values[column] = list(compress(whole[column], mask))
+            else:
+                try:
+                    self._values[column] = self._decode(self.fields[column])
+                except columns.MalformedError as error:
+                    raise self._malformed(column, error) from None
+        return self._values[column]
+
+    def raw(self, column: str) -> list[int]:
+        """The integers as stored, so ids for strings. A missing column gives its default if that is one, else 0."""
+        if self._selection:
+            whole, mask = self._selection
+            return list(compress(whole.raw(column), mask))
+        field = self.fields[column]
+        if column not in self._columns:
+            default = columns.ABSENT if field.optional and field.type_char != "t" else field.default
+            return [int(default) if isinstance(default, int) else 0] * self._length
+        try:
+            return columns.decode_integers(self._columns[column].data, self._length)
+        except columns.MalformedError as error:
+            raise self._malformed(column, error) from None
+
+    def rows(self, *names: str) -> Iterator[tuple[Any, ...]]:
+        """The named columns, row by row."""
+        return zip(*map(self.__getitem__, names), strict=True)
+
+    def records(self) -> Iterator[Any]:
+        return map(RECORD_TYPES[self.kind], *map(self.__getitem__, self.fields))
+
+    def where(self, mask: Sequence[object]) -> "Batch":
+        """The rows at which `mask` is true."""
+        length = sum(map(bool, mask))
+        if length == self._length:
+            return self
+        selected = Batch(self.stream, self._table)
+        selected._length, selected._selection = length, (self, mask)
+        return selected
+
+    def _malformed(self, column: str, error: Exception) -> BundleError:
+        return BundleError(f"the bundle is malformed: in the column {self.kind}.{column}, {error}")
+
+    def _decode(self, field: Field) -> list[Any]:
+        if field.name not in self._columns:
+            return [field.default] * self._length
+        type_char, data = self._columns[field.name]
+        if type_char not in _INTERCHANGEABLE_TYPES[field.type_char]:
+            raise columns.MalformedError(f"the type is {type_char!r}, not {field.type_char!r}")
+        if type_char in "st":
+            if type_char == "t":
+                texts = columns.decode_texts(data, self._length)
+            else:
+                ids = columns.decode_integers(data, self._length)
+                texts = list(map(self.stream._strings.__getitem__, ids))
+            return [_attributes(text) if text else None for text in texts] if field.is_json else texts
+        stored = columns.decode_integers(data, self._length)
+        values: list[Any] = stored
+        if type_char == "d":
+            values = columns.doubles_from_bits(stored)
+        elif field.annotation is bool:
+            values = list(map(bool, stored))
+        if field.optional and columns.ABSENT in stored:
+            return [None if bits == columns.ABSENT else v for bits, v in zip(stored, values, strict=True)]
+        return values
+
+
+def _json_object(text: str | bytes) -> dict[str, Any] | None:
+    try:
+        # NaN and Infinity are not JSON, and would make every export that holds them unreadable.
+        value = json.loads(text, parse_constant=str)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _attributes(text: str) -> dict[str, Any]:
+    value = _json_object(text)
+    return {"<unreadable>": text} if value is None else value
+
+
+class _Place(NamedTuple):
+    offset: int
+    stream: Stream
+    kinds: frozenset[str]
+
+
+class BundleReader:
+    """A bundle as it was when opened. No file is held open between reads."""
+
+    def __init__(self, source: str | os.PathLike[str] | bytes | bytearray | memoryview) -> None:
+        self.path: Path | None = None
+        self.streams: list[Stream] = []
+        self.damage: list[Damage] = []
+        self.exits: list[dict[str, Any]] = []
+        """Every exit chunk, also of a launched command that has no stream of its own, such as a shell."""
+        self._places: list[_Place] = []
+        self._data: bytes | None = None
+        if isinstance(source, bytes | bytearray | memoryview):
+            self._data, self.label = bytes(source), "the data"
+        else:
+            self.path, self.label = Path(source).absolute(), os.fspath(source)
+        with self._open() as file:
+            self._size = file.seek(0, os.SEEK_END)
+            self._index(file)
+
+    def batches(self, *kinds: str) -> Iterator[Batch]:
+        """The rows of these tables, or of all, in the order of the file."""
+        for kind in kinds:
+            if kind not in RECORD_TYPES:
+                nearest = difflib.get_close_matches(str(kind).lower(), RECORD_TYPES, n=1)
+                hint = f"did you mean {nearest[0]!r}? " if nearest else ""
+                known = ", ".join(sorted(RECORD_TYPES))
+                raise BundleError(f"there is no kind of record named {kind!r}; {hint}the kinds are {known}")
+        return self._batches(frozenset(kinds or RECORD_TYPES))
+
+    def records(self, kind: str | None = None) -> Iterator[Any]:
+        batches = self.batches() if kind is None else self.batches(kind)
+        return (record for batch in batches for record in batch.records())
+
+    def _open(self) -> BinaryIO:
+        if self._data is None:
+            assert self.path is not None
+            try:
+                file = self.path.open("rb")
+                if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                    return file
+                with file:  # A pipe can be read only once, and /dev/zero has no end.
+                    start = file.read(len(format.FILE_MAGIC))
+                    self._data = start + file.read() if start == format.FILE_MAGIC else start
+            except (OSError, ValueError) as error:
+                reason = getattr(error, "strerror", None) or error
+                raise BundleError(f"cannot read {self.label}: {reason}") from None
+        return io.BytesIO(self._data)
+
+    def _index(self, file: BinaryIO) -> None:
+        streams: dict[int, Stream] = {}
+        sequences: dict[int, set[int]] = {}
+        shared_kinds: dict[frozenset[str], frozenset[str]] = {}
+        for found in scan(file, self._size, self.label):
+            if isinstance(found, Damage):
+                self.damage.append(found)
+            elif found.kind == format.EXIT:
+                if (ending := self._object(found)) is not None:
+                    self.exits.append(ending)
+            elif found.stream in streams or found.kind in (format.BEGIN, format.TABLES, format.END):
+                if found.stream not in streams:
+                    streams[found.stream], sequences[found.stream] = Stream(found.stream), set()
+                stream, seen = streams[found.stream], sequences[found.stream]
+                if found.sequence in seen:  # The same chunk twice must not count twice.
+                    continue
+                seen.add(found.sequence)
+                if found.kind == format.BEGIN:
+                    stream.begin = self._object(found) or {}
+                elif found.kind == format.END:
+                    stream.end = self._object(found)
+                elif found.kind == format.TABLES:
+                    kinds = self._load_tables(stream, found)
+                    self._places.append(_Place(found.offset, stream, shared_kinds.setdefault(kinds, kinds)))
+        self.streams = list(streams.values())
+        for stream in self.streams:
+            pid = stream.begin.get("pid")
+            stream.exit = next((e for e in self.exits if pid is not None and e.get("pid") == pid), None)
+            seen = sequences[stream.id]
+            if missing := max(seen) + 1 - len(seen):
+                owner = "a process" if pid is None else f"process {pid}"
+                message = f"{missing} of the {max(seen) + 1} chunks of {owner} cannot be read"
+                self.damage.append(Damage(message, lost_chunks=missing))
+
+    def _object(self, chunk: Chunk) -> dict[str, Any] | None:
+        value = _json_object(chunk.payload)
+        if value is None:
+            self._skip(chunk, "it holds no JSON object")
+        return value
+
+    def _load_tables(self, stream: Stream, chunk: Chunk) -> frozenset[str]:
+        try:
+            tables = [table for table in columns.split_tables(chunk.payload) if table.rows]
+            for table in tables:
+                stream._define(table)
+        except (columns.MalformedError, BundleError) as error:
+            self._skip(chunk, str(error))
+            return frozenset()
+        kinds = frozenset(table.name for table in tables)
+        stream.kinds |= kinds
+        return kinds
+
+    def _skip(self, chunk: Chunk, reason: str) -> None:
+        message = f"the chunk at offset {chunk.offset} was skipped: {reason}"
+        self.damage.append(Damage(message, format.CHUNK_HEADER_SIZE + len(chunk.payload), 1))
+
+    def _batches(self, wanted: frozenset[str]) -> Iterator[Batch]:
+        defined: dict[tuple[int, str], set[int]] = {}
+        with self._open() as file:
+            for offset, stream, kinds in self._places:
+                if wanted.isdisjoint(kinds):
+                    continue
+                chunk = read_chunk(file, offset, self._size)
+                if chunk is None or chunk.stream != stream.id:
+                    raise BundleError(f"{self.label} was overwritten after it was opened")
+                for table in columns.split_tables(chunk.payload):
+                    if table.name not in wanted or not table.rows:
+                        continue
+                    try:
+                        batch = Batch(stream, table)
+                    except columns.MalformedError as error:
+                        raise BundleError(f"{self.label} is malformed: in {table.name}, {error}") from None
+                    if table.name in _REPEATED_KINDS:
+                        batch = _first_definitions(batch, defined.setdefault((stream.id, table.name), set()))
+                    if len(batch):
+                        yield batch
+
+
+def _first_definitions(batch: Batch, seen: set[int]) -> Batch:
+    """Definitions are written twice, against damage, and are read once."""
+    mask = []
+    for id in batch["id"]:
+        mask.append(id not in seen)
+        seen.add(id)
+    return batch.where(mask)

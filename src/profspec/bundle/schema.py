@@ -1,0 +1,66 @@
+"""How the fields of a record class map to columns."""
+
+import functools
+import types
+import typing
+from typing import Any
+
+import attrs
+
+from profiling_spec.records import Attributes, FunctionId, StackId, Text
+
+_TYPE_CHARS: dict[Any, str] = {
+    int: "i",
+    bool: "i",
+    float: "d",
+    str: "s",
+    Text: "t",
+    Attributes: "t",
+    FunctionId: "f",
+    StackId: "k",
+}
+_ZEROS: dict[str, Any] = {"i": 0, "f": 0, "k": 0, "d": 0.0, "s": "", "t": ""}
+
+
+@attrs.frozen
+class Field:
+    name: str
+    type_char: str
+    annotation: Any
+    """The field's type, without `| None`."""
+    optional: bool
+    default: Any
+    """What a missing column reads as."""
+
+    @property
+    def is_json(self) -> bool:
+        return bool(self.annotation == Attributes)
+
+
+@functools.cache
+def _fields(record_class: type) -> dict[str, Field]:
+    hints = typing.get_type_hints(record_class)
+    fields = {}
+    for field in attrs.fields(record_class):
+        annotation = hints[field.name]
+        optional = types.NoneType in typing.get_args(annotation)
+        if optional and annotation != Attributes:
+            annotation = next(arg for arg in typing.get_args(annotation) if arg is not types.NoneType)
+        type_char = _TYPE_CHARS.get(annotation)
+        if type_char is None or (optional and type_char in "st" and annotation != Attributes):
+            raise TypeError(f"{record_class.__name__}.{field.name}: no column can hold {hints[field.name]}")
+        default = field.default
+        if default is attrs.NOTHING:
+            default = None if optional else _ZEROS[type_char]
+        fields[field.name] = Field(field.name, type_char, annotation, optional, default)
+    return fields
+
+
+def fields_of(record_class: type) -> dict[str, Field]:
+    """The fields by name, in the order of the class."""
+    return _fields(record_class)
+
+
+def columns_of(record_class: type) -> tuple[tuple[str, str], ...]:
+    """Each column's name and type character. Attributes are a `t` column of JSON, in which "" means None."""
+    return tuple((field.name, field.type_char) for field in fields_of(record_class).values())
