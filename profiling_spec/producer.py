@@ -1,6 +1,6 @@
 """What a backend is: a named group of producers, each of which states what it can capture."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import attrs
@@ -118,3 +118,5 @@ class Backend:
     """What the flag `lightweight_statistics` adds for this backend."""
     settings_schema: Mapping[str, Any] | None = None
     """A JSON Schema for this backend's entry under `plugins`."""
+    absent: Callable[[], str | None] | None = None
+    """Says why this machine lacks what the backend profiles, such as a driver, or returns None if it has it."""

@@ -1,0 +1,1 @@
+"""Plans, sessions and the launcher: all that turns options into a bundle."""

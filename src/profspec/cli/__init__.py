@@ -1,0 +1,94 @@
+"""The `profspec` command. Each subcommand is a module with `configure(parser)` and `execute(args) -> int`."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from profiling_spec.errors import ProfspecError, UnsupportedSelectionError
+
+# name: (module, summary). Only the chosen one is imported.
+_COMMANDS = {
+    "run": ("run", "profile a program"),
+    "check": ("check", "resolve and plan a profile without running anything"),
+    "list": ("listing", "show what this machine can capture, and why not"),
+    "init": ("init", "print a commented profile to start from"),
+    "report": ("report", "show a bundle's health, then where time and memory went"),
+    "export": ("export", "write a bundle in another tool's format"),
+}
+
+_INVALID, _UNSUPPORTED = 2, 3
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        if sys.stdout:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # Python flushes stdout again on its way out, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return _PIPE_CLOSED
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return _INVALID
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="profspec",
+        description="A declarative profiler for Python services and ML programs.",
+        epilog="`profspec COMMAND --help` describes a command.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    parsers = {
+        name: commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        for name, (_, summary) in _COMMANDS.items()
+    }
+    try:
+        if not arguments or arguments[0] not in parsers:
+            return _without_command(parser, arguments)
+        name, *rest = arguments
+        command = import_module(f"{__name__}.{_COMMANDS[name][0]}")
+        command.configure(parsers[name])
+        parse = getattr(command, "parse", argparse.ArgumentParser.parse_args)
+        return int(command.execute(parse(parsers[name], rest)))
+    except SystemExit as stop:
+        if isinstance(stop.code, str):
+            raise
+        return stop.code or 0
+    except ProfspecError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return _UNSUPPORTED if isinstance(error, UnsupportedSelectionError) else _INVALID
+
+
+def _without_command(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
+    if arguments and not arguments[0].startswith("-"):
+        from profiling_spec.suggest import did_you_mean
+
+        word = arguments[0]
+        remedy = (
+            "to profile a script, use `profspec run`"
+            if word.endswith(".py")
+            else did_you_mean(word, _COMMANDS)
+        )
+        parser.error(f"{word!r} is not a command; {remedy}")
+    if parser.parse_args(arguments).version:
+        from importlib.metadata import version
+
+        print(f"profspec {version('profspec')}")
+        return 0
+    parser.print_help(sys.stderr)
+    return _INVALID
