@@ -10,6 +10,7 @@ from typing import Any, Self
 import attrs
 
 from profiling_spec._frozen import FrozenMap, thaw
+from profiling_spec._keys import origin_in
 from profiling_spec._units import DURATION, SIZE, with_unit
 from profiling_spec.errors import InvalidProfileError, Problem
 from profiling_spec.families import (
@@ -232,9 +233,7 @@ class ProfileOptions:
 
         Keys are the profile's, such as `counter_sets[0].counters[1]`. `data_families.stack_samples` is one family.
         """
-        while key and key not in self._origins:
-            key = key[: max(key.rfind("."), key.rfind("["), 0)]
-        return self._origins.get(key, "default")
+        return origin_in(self._origins, key)
 
     def to_mapping(self) -> dict[str, Any]:
         """A profile in plain JSON values that loads as these options. Default backends are left unnamed."""
