@@ -1,0 +1,1 @@
+"""Bundles in, plain values out."""
