@@ -46,4 +46,5 @@ def _budget(budget: dict[str, Any]) -> options.Budget:
     limit = limit_of(budget["max"])
     assert limit is not None
     unit = options.METRIC_UNITS.get(budget.get("metric", "wall"), limit[1])
-    return options.Budget(**budget | {"max": limit[0], "unit": unit})
+    fields: dict[str, Any] = budget | {"max": limit[0], "unit": unit}
+    return options.Budget(**fields)

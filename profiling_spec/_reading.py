@@ -227,9 +227,9 @@ def _quantity(value: object, kind: str, schema: Schema) -> int | str:
     else:
         low, high = schema["minimum"], schema["maximum"]
     if not low <= amount <= high:
-        bounds = [with_unit(bound, units) if units and bound else str(bound) for bound in (low, high)]
-        allowed = f"use {low}" if low == high else f"use a value from {bounds[0]} to {bounds[1]}"
-        raise _WrongValueError("it is out of range", f"{allowed}. {schema['description']}")
+        side, bound = ("least", low) if amount < low else ("most", high)
+        shown = with_unit(bound, units) if units and bound else bound
+        raise _WrongValueError(f"it is out of range: it must be at {side} {shown}", schema["description"])
     # 0.1 MiB may be rounded to a byte, but never to 0, which has a meaning of its own.
     if isinstance(amount, float) and (kind in ("integer", "rate") or not has_unit or amount < 1):
         raise _WrongValueError(f"expected {expected}, without a fraction", remedy)

@@ -23,7 +23,7 @@ def resolved(
     layers = [*environment_layers(environment, problems), *override_layers(overrides, problems)]
     if isinstance(source, ProfileOptions) and source._validated and not layers and not problems:
         return source
-    file = None
+    file, earlier = None, len(problems)
     try:
         if isinstance(source, str | os.PathLike):
             file = _files.find(os.fsdecode(source), origin)
@@ -33,11 +33,12 @@ def resolved(
     except InvalidProfileError as error:
         problems.extend(error.problems)
         root = Node({}, "")
+    complete = not any(problem.key in ("", "extends") for problem in problems[earlier:])
     for layer in layers:
         root = merged(root, layer)
 
     reading = read_tree(root)
-    problems += [*reading.problems, *breaches(reading, complete=not problems)]
+    problems += [*reading.problems, *breaches(reading, complete)]
     # The tests hold the ready profiles to the schema, which spares most runs the import of jsonschema.
     if layers or not (file and file.ready):
         problems += _schema_problems(reading)

@@ -22,21 +22,21 @@ _UNIT_EXAMPLES = {
 
 
 def breaches(reading: Reading, complete: bool) -> Iterator[Problem]:
-    """`complete` is false when a layer could not be read, so that what seems to be missing may not be."""
+    """`complete` is false when a file could not be read, so that what seems to be missing may not be."""
     profile = reading.profile
     found = [*_repeats(profile), *_budgets(profile), *_output_path(profile)]
     if complete:
-        families_known = not any(problem.key.startswith("data_families") for problem in reading.problems)
-        found += _needs(profile, families_known)
+        misspelt = [p.value for p in reading.problems if p.key.startswith("data_families")]
+        found += _needs(profile, any("count" in name.lower() for name in misspelt))
     for key, value, reason, remedy in found:
         origin = reading.origin(f"{key}.{value}" if key == "data_families" else key)
         yield Problem(key, reason, remedy, origin, value)
 
 
-def _needs(profile: dict[str, Any], families_known: bool) -> Iterator[_Breach]:
+def _needs(profile: dict[str, Any], counter_family_misspelt: bool) -> Iterator[_Breach]:
     families = profile.get("data_families") or []
     counted = [name for name in families if name in family_names(COUNTED)]
-    if profile.get("counter_sets") and not counted and families_known:
+    if profile.get("counter_sets") and not counted and not counter_family_misspelt:
         remedy = "add counter_samples or counter_ranges to data_families, or remove counter_sets"
         yield "counter_sets", "", "no selected family reads counters", remedy
     if not profile.get("counter_sets"):

@@ -38,7 +38,7 @@ def key_schemas() -> dict[str, Schema]:
 
 
 def violations(
-    value: object, schema: Schema, origin_of: Callable[[str], str], key: str = ""
+    value: Any, schema: Schema, origin_of: Callable[[str], str], key: str = ""
 ) -> Iterator[Problem]:
     import jsonschema
 

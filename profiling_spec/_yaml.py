@@ -17,6 +17,8 @@ from profiling_spec._tree import Node, check_limits
 from profiling_spec.errors import InvalidProfileError, Problem
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+# Long text counts as several values, or aliases of it could expand to gigabytes.
+_CHARACTERS_PER_VALUE = 256
 _CORE_TAG = "tag:yaml.org,2002:"
 _ALLOWED_TAGS = (
     None,
@@ -69,6 +71,12 @@ def _syntax_problem(
     reason = f"this is not valid YAML: {', '.join(filter(None, [context, error.problem]))}"
     if tab:
         reason, remedy = "YAML does not allow a tab here", "use spaces instead of tabs"
+    elif "\N{NO-BREAK SPACE}" in text:
+        remedy = (
+            "the text holds no-break spaces, as when pasted from a web page; replace them with plain spaces"
+        )
+    elif line.startswith("```"):
+        remedy = "remove the Markdown fence"
     elif "alias" in context or re.search(r":\s+\*", line):
         reason, remedy = "an unquoted * starts a YAML alias", _QUOTE_STAR
     elif re.search(r":\s+(\{\w+\}|[?%@`\[]\S*$)", line):
@@ -129,7 +137,8 @@ class _Composer:
             )
         values_before, deepest_before = self._values, self._deepest
         self._deepest = 0
-        self._count(depth, 1, origin)
+        length = len(key) + len(getattr(event, "value", ""))
+        self._count(depth, 1 + length // _CHARACTERS_PER_VALUE, origin)
         if isinstance(event, yaml.MappingStartEvent):
             node = Node(self._mapping(key, depth + 1), origin)
         elif isinstance(event, yaml.SequenceStartEvent):

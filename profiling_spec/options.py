@@ -172,8 +172,8 @@ class ProfileOptions:
     """
 
     name: str = ""
-    data_families: DataFamily = attrs.field(default=0, converter=_families)
-    flags: ProfileFlag = attrs.field(default=0, converter=_flags)
+    data_families: DataFamily = attrs.field(default=DataFamily(0), converter=_families)
+    flags: ProfileFlag = attrs.field(default=ProfileFlag(0), converter=_flags)
     backends: tuple[str, ...] = attrs.field(default=DEFAULT_BACKENDS, converter=_names)
     backends_named: bool = False
     """False when `backends` is the default, whose members may serve nothing."""
