@@ -45,13 +45,12 @@ SECTIONS: tuple[Callable[[Scope], Section], ...] = (
 )
 
 
-def build_report(
-    readers: Sequence[BundleReader],
-    run: str | None = None,
-    *,
-    sections: Sequence[Callable[[Scope], Section]] = SECTIONS,
-) -> dict[str, Any]:
-    scope = Scope(readers, run)
+def build_report(readers: Sequence[BundleReader], run: str | None = None) -> dict[str, Any]:
+    return fill_sections(Scope(readers, run), SECTIONS)
+
+
+def fill_sections(scope: Scope, sections: Sequence[Callable[[Scope], Section]]) -> dict[str, Any]:
+    """The part of a report that these sections give. Only the tables that they want are read."""
     built = [section(scope) for section in sections]
     by_kind: dict[str, list[Section]] = {}
     for section in built:

@@ -203,7 +203,7 @@ class BundleReader:
         else:
             self.path, self.label = Path(source).absolute(), os.fspath(source)
         with self._open() as file:
-            self._size = file.seek(0, os.SEEK_END)
+            self.size = file.seek(0, os.SEEK_END)
             self._index(file)
 
     def batches(self, *kinds: str) -> Iterator[Batch]:
@@ -239,7 +239,7 @@ class BundleReader:
         streams: dict[int, Stream] = {}
         sequences: dict[int, set[int]] = {}
         shared_kinds: dict[frozenset[str], frozenset[str]] = {}
-        for found in scan(file, self._size, self.label):
+        for found in scan(file, self.size, self.label):
             if isinstance(found, Damage):
                 self.damage.append(found)
             elif found.kind == format.EXIT:
@@ -297,7 +297,7 @@ class BundleReader:
             for offset, stream, kinds in self._places:
                 if wanted.isdisjoint(kinds):
                     continue
-                chunk = read_chunk(file, offset, self._size)
+                chunk = read_chunk(file, offset, self.size)
                 if chunk is None or chunk.stream != stream.id:
                     raise BundleError(f"{self.label} was overwritten after it was opened")
                 for table in columns.split_tables(chunk.payload):

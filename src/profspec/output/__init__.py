@@ -1,0 +1,1 @@
+"""Reports and exports: plain values in, text and files out."""

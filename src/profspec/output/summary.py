@@ -1,0 +1,51 @@
+"""The few lines that `profspec run` prints when the program has ended."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from profspec.analysis.report import fill_sections
+from profspec.analysis.scope import Scope
+from profspec.analysis.sections import functions, health, ops, processes, runs
+from profspec.bundle.reader import BundleReader
+from profspec.output.terminal.health import overall, troubles
+from profspec.output.text import counted, duration, encodable, printable, share, size
+
+_QUICK_BYTES = 8 << 20
+"""A larger bundle gets health alone, so that the command ends soon after its program does."""
+_TOP = 3
+
+
+def print_summary(path: str | os.PathLike[str], file: TextIO) -> None:
+    """Raises `BundleError` if the bundle cannot be read."""
+    reader = BundleReader(path)
+    sections: list[Any] = [health.Health, processes.Processes]
+    if reader.size <= _QUICK_BYTES:
+        sections += [functions.Functions, runs.Runs, ops.Ops]
+    report = fill_sections(Scope([reader]), sections)
+    state = "complete" if report["health"]["complete"] else "INCOMPLETE"
+    details = [*troubles(report["health"]), *_highlights(report)]
+    lines = [
+        f"profspec: wrote {reader.label} ({', '.join([size(reader.size), state, *overall(report)])})",
+        *(f"  {line}" for line in details),
+        f"  see more with: profspec report {shlex.quote(reader.label)}",
+    ]
+    file.write(encodable("".join(f"{printable(line)}\n" for line in lines), getattr(file, "encoding", None)))
+
+
+def _highlights(report: dict[str, Any]) -> Iterator[str]:
+    found = report.get("functions", [])
+    running = sum(function["self_running_ms"] for function in found)
+    for function in found[:_TOP]:
+        if (time := function["self_running_ms"]) > running / 100:
+            yield f"{duration(time):>8}  {function['name']} ({share(time, running)} of running time)"
+    for wait in report.get("waits", [])[:1]:
+        if wait["ms"] > running:
+            yield f"{duration(wait['ms']):>8}  {wait['name']} (waiting, at line {wait['line']})"
+    for run in report.get("runs", [])[:_TOP]:
+        if run["count"]:
+            figures = f"{counted(run['count'], 'time')}, p95 {duration(run['p95_ms'])}"
+            yield f"{duration(run['wall_ms']):>8}  run {run['name']} ({figures})"
+    for op in report.get("ops", [])[:_TOP]:
+        yield f"{duration(op['total_ms']):>8}  op {op['name']} ({counted(op['count'], 'time')})"

@@ -1,0 +1,110 @@
+"""Lays out the text report for a terminal or a pipe."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import TextIO
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from profspec.output.terminal import (
+    call_tree,
+    counters,
+    functions,
+    health,
+    metrics,
+    ops,
+    queues,
+    regions,
+    runs,
+    traced_lines,
+    waits,
+)
+from profspec.output.terminal.blocks import Block, Line, Report, Table
+from profspec.output.text import encodable, printable
+
+SECTIONS: tuple[Callable[[Report], Iterable[Block]], ...] = (
+    health.blocks,
+    functions.blocks,
+    call_tree.blocks,
+    waits.blocks,
+    runs.blocks,
+    ops.blocks,
+    queues.blocks,
+    regions.blocks,
+    counters.blocks,
+    metrics.blocks,
+    traced_lines.blocks,
+)
+
+_GAP = "  "
+_NARROWEST_NAME = 24
+_WIDEST_NAME = 200
+
+
+def print_report(report: Report, file: TextIO, top: int | None = None) -> None:
+    print_blocks((block for section in SECTIONS for block in section(report)), file, top)
+
+
+def print_blocks(blocks: Iterable[Block], file: TextIO, top: int | None = None) -> None:
+    """`top` replaces each table's own limit of rows."""
+    terminal = file.isatty()
+    colour = terminal and not os.environ.get("NO_COLOR")
+    console = Console(
+        file=file, force_terminal=terminal, color_system="auto" if colour else None, force_jupyter=False
+    )
+
+    def clean(text: str) -> str:
+        return encodable(printable(text), console.encoding)
+
+    lines: list[Text] = []
+    for block in blocks:
+        if isinstance(block, Line):
+            lines.append(Text(clean(block.text), block.style))
+        elif block.rows:
+            lines += _table(block, clean, console.width if terminal else None, top)
+    # Captured, then written: rich would answer a closed pipe by exiting with status 1.
+    with console.capture() as captured:
+        for line in lines:
+            line.rstrip()
+            console.print(line, soft_wrap=True)
+    file.write(captured.get())
+
+
+def _table(table: Table, clean: Callable[[str], str], room: int | None, top: int | None) -> Iterator[Text]:
+    rows = table.rows[: table.limit and (top or table.limit)]
+    filled = [(column, [clean(column.cell(row)) for row in rows]) for column in table.columns]
+    filled = [(column, [clean(column.heading), *cells]) for column, cells in filled if any(cells)]
+    widths = [min(_WIDEST_NAME, max(map(cell_len, cells))) for _, cells in filled]
+    while room and sum(widths) + len(_GAP) * len(widths) > room:
+        spare = [index for index, (column, _) in enumerate(filled) if column.spare]
+        if spare:
+            del filled[spare[-1]], widths[spare[-1]]
+        elif max(widths) > _NARROWEST_NAME:
+            widths[widths.index(max(widths))] -= 1
+        else:
+            break
+    yield Text()
+    yield Text.assemble((clean(table.title), "bold"), (clean(f"{_GAP}{table.note}"), "dim"))
+    for index in range(len(rows) + 1):
+        line = Text()
+        for (column, cells), width in zip(filled, widths, strict=True):
+            cell = _shortened(cells[index], width)
+            padding = " " * (width - cell_len(cell))
+            line.append(
+                _GAP + (cell + padding if column.left else padding + cell), column.style if index else "dim"
+            )
+        yield line
+    if len(rows) < len(table.rows):
+        yield Text(f"{_GAP}and {len(table.rows) - len(rows):,} more", "dim")
+
+
+def _shortened(text: str, width: int) -> str:
+    """Cut out the middle: both the start and the end of a name tell it from others."""
+    if cell_len(text) <= width:
+        return text
+    head, tail = text[: width // 3], text[-width:]
+    while cell_len(f"{head}...{tail}") > width:
+        tail = tail[1:]
+    return f"{head}...{tail}"
