@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import attrs
 
 from profiling_spec.errors import InvalidProfileError, Problem
+from profiling_spec.loading import check_plugin_settings
 from profiling_spec.options import ProfileOptions
 from profiling_spec.producer import Backend
 from profiling_spec.suggest import did_you_mean
@@ -72,10 +73,5 @@ def _plugin_problems(options: ProfileOptions, selected: list[Selected]) -> Itera
             if name not in options.backends:
                 remedy = did_you_mean(name, backend_names())
                 yield Problem(key, "no installed backend has this name", remedy, options.origin(key))
-        elif backend.settings_schema is None:
-            if options.plugins[name]:
-                yield Problem(key, "this backend takes no settings", "remove them", options.origin(key))
         else:
-            from profiling_spec.loading import check_plugin_settings
-
             yield from check_plugin_settings(options, name, backend.settings_schema)

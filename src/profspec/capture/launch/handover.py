@@ -1,0 +1,122 @@
+"""What passes between the launcher and the program's interpreter.
+
+It lies in a private folder, which the launcher puts first on PYTHONPATH. Answers come back through a FIFO there,
+opened anew for each: that needs no disk space, and no descriptor that the program could see or close.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator, Mapping
+from typing import Literal, Self
+
+import attrs
+
+from profiling_spec.errors import OutputError
+
+Kind = Literal["began", "refused", "failed", "unable", "later"]
+"""`unable`: a Python without profspec. `later`: a Python that started after another had taken the capture."""
+
+_ORDERS, _MESSAGES, _CLAIM = "orders.json", "messages", "claimed"
+_LONGEST_MESSAGE = 16_000
+
+
+@attrs.frozen
+class Orders:
+    options: str
+    """`ProfileOptions.to_json()`."""
+    output: str
+    overwrite: bool
+    had_python_path: bool
+
+    @classmethod
+    def read(cls, folder: str) -> Self:
+        with open(os.path.join(folder, _ORDERS), "rb") as file:
+            return cls(**json.load(file))
+
+
+@attrs.frozen
+class Handover:
+    """The launcher's end."""
+
+    folder: str
+    _pipe: int
+
+    def environment(self, original: Mapping[str, str]) -> dict[str, str]:
+        path = filter(None, [self.folder, original.get("PYTHONPATH")])
+        return {**original, "PYTHONPATH": os.pathsep.join(path)}
+
+    def messages(self) -> dict[str, list[str]]:
+        """All that was sent since the last call, by kind."""
+        received = b""
+        with contextlib.suppress(BlockingIOError):
+            while part := os.read(self._pipe, 1 << 16):
+                received += part
+        messages: dict[str, list[str]] = {}
+        for message in filter(None, received.decode(errors="replace").split("\0")):
+            kind, _, text = message.partition(" ")
+            messages.setdefault(kind, []).append(text.strip())
+        return messages
+
+
+@contextlib.contextmanager
+def hand_over(orders: Orders) -> Iterator[Handover]:
+    import shutil
+
+    with contextlib.ExitStack() as undo:
+        try:
+            folder = _private_folder(os.path.dirname(orders.output))
+            undo.callback(shutil.rmtree, folder, ignore_errors=True)
+            startup = os.path.join(os.path.dirname(__file__), "startup.py")
+            shutil.copyfile(startup, os.path.join(folder, "sitecustomize.py"))
+            with open(os.path.join(folder, _ORDERS), "w", encoding="ascii") as file:
+                json.dump(attrs.asdict(orders), file)
+            os.mkfifo(os.path.join(folder, _MESSAGES), 0o600)
+            pipe = os.open(os.path.join(folder, _MESSAGES), os.O_RDWR | os.O_NONBLOCK)
+            undo.callback(os.close, pipe)
+        except OSError as error:
+            raise OutputError(f"cannot make a temporary folder: {error.strerror}; set TMPDIR") from None
+        yield Handover(folder, pipe)
+
+
+def _private_folder(last_resort: str) -> str:
+    failure = OSError()
+    for parent in (os.environ.get("TMPDIR", ""), "/tmp", "/dev/shm", last_resort):
+        if os.path.isabs(parent) and os.pathsep not in parent:
+            folder = os.path.join(os.path.normpath(parent), f"profspec-{os.urandom(8).hex()}")
+            try:
+                os.mkdir(folder, 0o700)
+            except OSError as error:
+                failure = error
+            else:
+                return folder
+    raise failure
+
+
+def claim(folder: str) -> bool:
+    """True for only the first interpreter that asks."""
+    try:
+        os.mkdir(os.path.join(folder, _CLAIM))
+    except FileExistsError:
+        return False
+    return True
+
+
+def restore_environment(folder: str, orders: Orders) -> None:
+    """Take the folder off PYTHONPATH, keeping what a wrapper may have added."""
+    rest = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry != folder]
+    if rest or orders.had_python_path:
+        os.environ["PYTHONPATH"] = os.pathsep.join(rest)
+    else:
+        os.environ.pop("PYTHONPATH", None)
+
+
+def send(folder: str, kind: Kind, text: str = "") -> None:
+    """Tell the launcher, if it is still there. Never blocks or raises."""
+    body = text.replace("\0", "\\x00").encode(errors="backslashreplace")[:_LONGEST_MESSAGE]
+    with contextlib.suppress(OSError):
+        pipe = os.open(os.path.join(folder, _MESSAGES), os.O_WRONLY | os.O_NONBLOCK)
+        try:
+            os.write(pipe, b"%s %s\0" % (kind.encode(), body))
+        finally:
+            os.close(pipe)

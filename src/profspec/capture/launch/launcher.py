@@ -1,0 +1,81 @@
+"""Profiles one program from start to end."""
+
+import os
+import time
+from pathlib import Path
+
+import attrs
+
+from profiling_spec.errors import ProfspecError
+from profspec.bundle.format import EXIT, json_chunk
+from profspec.bundle.output_file import check_output
+from profspec.capture.launch.handover import Orders, hand_over
+from profspec.capture.launch.process import Ending, run_to_end, signals_held
+from profspec.capture.launch.program import Program
+from profspec.capture.plan import Plan
+
+
+class RefusedError(ProfspecError):
+    """The program's interpreter refused the capture, before the program's first line."""
+
+
+@attrs.frozen
+class Outcome:
+    ending: Ending
+    bundle: Path | None
+    """None if nothing was written."""
+    failure: str | None
+    """Why the capture failed, if it did."""
+
+
+def launch(plan: Plan, program: Program, output: Path, overwrite: bool) -> Outcome:
+    """Run the program under the plan. If this raises, the program has not run and the output is as it was."""
+    check_output(output, overwrite)
+    orders = Orders(plan.options.to_json(), str(output), overwrite, "PYTHONPATH" in program.environment)
+    with signals_held() as mask, hand_over(orders) as handover:
+        ending = run_to_end(program.command, handover.environment(program.environment), mask)
+        ended = time.monotonic_ns()
+        messages = handover.messages()
+        if "refused" in messages:
+            raise RefusedError(messages["refused"][0])
+        if "began" not in messages:
+            return Outcome(ending, None, _nothing_attached(program, ending, messages.get("unable", [])))
+        problems = _not_profiled(messages) if plan.options.processes.children else []
+        failures = messages.get("failed", [])
+        try:
+            _append_exit(output, ending, ended, problems)
+        except OSError as error:
+            failures.append(f"cannot write {str(output)!r}: {error.strerror}")
+    return Outcome(ending, output, f"the capture failed: {failures[0]}" if failures else None)
+
+
+def _nothing_attached(program: Program, ending: Ending, unable: list[str]) -> str:
+    if unable:
+        cause = f"{unable[0]}\n  install profspec for that interpreter"
+    elif ending.signal:
+        cause = "a signal ended it before the capture had begun"
+    else:
+        cause = (
+            "it started no Python, or one that ignores PYTHONPATH (-E, -I, -S, or a wrapper that resets it)"
+        )
+    return f"no producer attached to {program.command[0]!r}, so no bundle was written\n  {cause}"
+
+
+def _not_profiled(messages: dict[str, list[str]]) -> list[str]:
+    problems = [f"a Python was not profiled: {text}" for text in dict.fromkeys(messages.get("unable", []))]
+    if later := messages.get("later"):
+        problems.append(
+            f"only the command's first Python was captured; {len(later)} more were not profiled: {later[0]}"
+        )
+    return problems
+
+
+def _append_exit(output: Path, ending: Ending, ended: int, problems: list[str]) -> None:
+    fields = {"time": ended, **attrs.asdict(ending), **({"problems": problems} if problems else {})}
+    rest = json_chunk(EXIT, 0, 0, fields)
+    descriptor = os.open(output, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK)
+    try:
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,30 @@
+"""Copied into the hand-over folder as `sitecustomize.py`, which Python imports before the program.
+
+Any Python that the command starts runs this, so it keeps to syntax and modules that all of them have.
+"""
+
+if __name__ == "sitecustomize":
+    import os
+    import sys
+
+    folder = os.path.dirname(__file__)
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    sys.path_importer_cache.pop(folder, None)
+    modules_before = set(sys.modules)
+    try:
+        from profspec.capture.launch.attach import attach
+    except Exception as error:
+        # It runs untouched. If it is only a wrapper, a Python that it starts can still attach.
+        try:
+            pipe = os.open(os.path.join(folder, "messages"), os.O_WRONLY | os.O_NONBLOCK)
+            message = " ".join(["unable", sys.executable, "cannot import profspec:", str(error), "\0"])
+            os.write(pipe, message.encode("utf-8", "replace"))
+            os.close(pipe)
+        except (OSError, UnicodeError):
+            pass
+    else:
+        attach(folder, modules_before)
+
+    # Give way to the program's own. If it has none, `site` expects the ImportError that this raises.
+    this_module = sys.modules.pop(__name__)
+    __import__(__name__)

@@ -1,0 +1,122 @@
+"""`profspec run`: profile a program."""
+
+import argparse
+import contextlib
+import re
+import shlex
+import sys
+from pathlib import Path
+
+from profiling_spec.errors import ProfspecError
+from profiling_spec.switches import capture_disabled
+from profspec.bundle.output_file import output_path
+from profspec.capture.launch.program import CannotStartError, Program
+from profspec.capture.plan import make_plan
+from profspec.cli._plain_text import printable
+from profspec.cli._profile_arguments import add_profile_arguments, chosen_options
+
+_OWN_FAILURE = 125
+"""Any lower status could be the program's."""
+_TAKES_VALUE = re.compile(r"--profile-config|--set|--output|-[fq]*o")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] (script.py | -m module | -- command) [args]"
+    parser.epilog = "All that follows the script, module or command is the program's own."
+    add_profile_arguments(parser)
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="the bundle (default: the profile's output.path)"
+    )
+    parser.add_argument("-f", "--force", action="store_true", help="replace an existing bundle")
+    parser.add_argument("-q", "--quiet", action="store_true", help="print no summary")
+
+
+def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Namespace:
+    """Split by hand, since argparse would take the program's `-q` or `--` for its own."""
+    own = 0
+    while own < len(arguments):
+        word = arguments[own]
+        if word in ("-", "--") or word.startswith("-m") or not word.startswith("-"):
+            break
+        own += 2 if _TAKES_VALUE.fullmatch(word) else 1
+    try:
+        args = parser.parse_args(arguments[:own])
+        args.program = arguments[own:]
+        if args.program in ([], ["-m"], ["--"]):
+            parser.error("nothing to run: give script.py, -m module or -- command")
+    except SystemExit as stop:
+        raise SystemExit(_OWN_FAILURE if stop.code else 0) from None
+    return args
+
+
+def execute(args: argparse.Namespace) -> int:
+    try:
+        return _run(args)
+    except (ProfspecError, OSError) as error:
+        _say(f"error: {error}")
+        return error.status if isinstance(error, CannotStartError) else _OWN_FAILURE
+
+
+def _run(args: argparse.Namespace) -> int:
+    program = _program(*args.program)
+    if capture_disabled():
+        return _run_uncaptured(program, "PROFSPEC_DISABLE is set", args.quiet)
+    options = chosen_options(args)
+    plan = make_plan(options, program.command)
+    if not plan.steps:
+        return _run_uncaptured(program, "the profile selects nothing", args.quiet)
+
+    # These need Linux, which the plan has just made sure of.
+    from profspec.capture.launch.launcher import launch
+    from profspec.capture.launch.process import die_of
+
+    output = output_path(options.output.path if args.output is None else args.output, program.name)
+    outcome = launch(plan, program, output, args.force)
+    if outcome.bundle and outcome.bundle.is_file() and not args.quiet:
+        _summarise(outcome.bundle)
+    if outcome.failure:
+        _say(f"error: {outcome.failure}")
+    if outcome.ending.signal:
+        return die_of(outcome.ending.signal)
+    return outcome.ending.exit_code or (_OWN_FAILURE if outcome.failure else 0)
+
+
+def _program(first: str, *rest: str) -> Program:
+    if first == "--":
+        return Program.of_command(rest)
+    if first == "-m":
+        return Program.of_module(rest[0], rest[1:])
+    if first.startswith("-m"):
+        return Program.of_module(first[2:], rest)
+    return Program.of_script(first, rest)
+
+
+def _run_uncaptured(program: Program, reason: str, quiet: bool) -> int:
+    if not quiet:
+        _say(f"profspec: {reason}, so no bundle is written")
+    if sys.platform != "linux":
+        import subprocess
+
+        return subprocess.call(program.command)
+    from profspec.capture.launch.process import become
+
+    become(program.command, program.environment)
+
+
+def _summarise(bundle: Path) -> None:
+    """Whatever goes wrong here, the exit status stays the program's."""
+    try:
+        from profspec.output.summary import print_summary
+
+        if sys.stderr:
+            print_summary(bundle, sys.stderr)
+    except KeyboardInterrupt:
+        _say(f"profspec: see `profspec report {shlex.quote(str(bundle))}`")
+    except Exception as error:
+        _say(f"profspec: wrote {bundle}, but cannot summarise it: {error}")
+
+
+def _say(text: str) -> None:
+    if sys.stderr:
+        with contextlib.suppress(OSError):
+            print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
