@@ -1,0 +1,55 @@
+# Every target sets up $(VENV) first. A machine needs Python 3.11 or later, make and a C compiler.
+PYTHON ?= python3
+VENV ?= .venv
+TESTS ?= tests
+TEST_GROUP ?= test
+
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+# An editable install lists the source files, so it is redone when a folder gains one, as well as when the C changes.
+BUILD_INPUTS := pyproject.toml CMakeLists.txt \
+	$(shell find src profiling_spec -name __pycache__ -prune -o \( -name '*.[ch]' -o -name __init__.py \) -print)
+
+# Without cached bytecode, every program that a test or benchmark starts would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint bench package-check install clean
+.PRECIOUS: $(VENV)/.group-%
+
+demo: install
+	$(BIN)/profspec run --profile-config cpu_light -q -f -o demo.pspec examples/word_counts.py
+	$(BIN)/profspec report demo.pspec
+
+test: install $(VENV)/.group-$(TEST_GROUP)
+	$(BIN)/python -m pytest -q -n 2 $(TESTS)
+
+lint: install $(VENV)/.group-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install $(VENV)/.group-test $(VENV)/.group-bench
+	$(BIN)/python benchmarks/run.py
+
+package-check:
+	PYTHON=$(PYTHON) .ci/check-packages
+
+install: $(VENV)/.installed
+
+clean:
+	rm -rf $(VENV) build dist demo.pspec
+
+$(VENV)/.created:
+	@$(PYTHON) -c 'import sys; sys.exit("profspec needs Python 3.11 or later: set PYTHON" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) 'pip>=25.1'
+	@touch $@
+
+$(VENV)/.installed: $(VENV)/.created $(BUILD_INPUTS)
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.group-%: $(VENV)/.created pyproject.toml
+	$(INSTALL) --group $*
+	@touch $@
