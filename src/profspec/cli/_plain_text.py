@@ -2,12 +2,9 @@
 
 from collections.abc import Sequence
 
+from profspec.output.text import printable
+
 _WIDEST_ALIGNED = 44
-
-
-def printable(text: str) -> str:
-    """Text from files, plugins and programs must not steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def print_columns(rows: Sequence[Sequence[str]], indent: str = "") -> None:

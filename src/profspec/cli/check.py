@@ -11,8 +11,9 @@ from profiling_spec.errors import InvalidProfileError, UnsupportedSelectionError
 from profiling_spec.families import family_names
 from profiling_spec.options import ProfileOptions
 from profspec.capture.plan import Plan, make_plan
-from profspec.cli._plain_text import print_columns, printable
+from profspec.cli._plain_text import print_columns
 from profspec.cli._profile_arguments import add_profile_arguments, chosen_options
+from profspec.output.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,8 +12,8 @@ from profiling_spec.switches import capture_disabled
 from profspec.bundle.output_file import output_path
 from profspec.capture.launch.program import CannotStartError, Program
 from profspec.capture.plan import make_plan
-from profspec.cli._plain_text import printable
 from profspec.cli._profile_arguments import add_profile_arguments, chosen_options
+from profspec.output.text import printable
 
 _OWN_FAILURE = 125
 """Any lower status could be the program's."""
@@ -100,7 +100,7 @@ def _run_uncaptured(program: Program, reason: str, quiet: bool) -> int:
         return subprocess.call(program.command)
     from profspec.capture.launch.process import become
 
-    become(program.command, program.environment)
+    return become(program.command, program.environment)
 
 
 def _summarise(bundle: Path) -> None:

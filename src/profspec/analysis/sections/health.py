@@ -65,6 +65,7 @@ class Health:
                     *_first_few([ending for ending in map(_abnormal_ending, streams) if ending]),
                     *_first_few(damage),
                     *_first_few(repeated),
+                    *_first_few(list(self._seen_by_launcher())),
                     *self._idle_filter(),
                 ],
                 "notes": list(self._notes()),
@@ -83,6 +84,11 @@ class Health:
             if not reader.streams:
                 endings = "".join(f"; the program {_how_it_exited(ending)}" for ending in reader.exits)
                 yield f"{where}the bundle holds no session: none began, or it was cut off{endings}"
+
+    def _seen_by_launcher(self) -> Iterator[str]:
+        for ending in (ending for reader in self._scope.readers for ending in reader.exits):
+            if isinstance(problems := ending.get("problems"), list):
+                yield from map(str, problems)
 
     def _idle_filter(self) -> Iterator[str]:
         streams = self._scope.streams
