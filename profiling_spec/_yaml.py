@@ -192,5 +192,5 @@ def _scalar_text(event: Any) -> str:
 
 
 def _scalar(event: Any, origin: str) -> Node:
-    bare = not event.style and event.tag != _CORE_TAG + "str"
+    bare = event.tag not in ("!", _CORE_TAG + "str") if event.tag else not event.style
     return Node(None if bare and event.value in _NULLS else _scalar_text(event), origin, bare)

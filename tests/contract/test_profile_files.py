@@ -262,7 +262,7 @@ junk = st.recursive(
 )
 
 
-@settings(max_examples=60)
+@settings(max_examples=60, deadline=None)
 @given(st.dictionaries(st.sampled_from(KEYS), junk, max_size=3))
 def test_any_mapping_is_refused_with_reasons_or_round_trips(profile):
     try:

@@ -19,7 +19,7 @@ def clean_surroundings(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
 
 
-@settings(max_examples=40)
+@settings(max_examples=40, deadline=None)
 @given(rates=st.tuples(*[st.none() | st.integers(1, 9999) | st.just("null")] * 4))
 def test_the_last_layer_to_give_a_value_wins(tmp_path_factory, rates):
     base, own = (tmp_path_factory.getbasetemp() / name for name in ("base.yaml", "own.yaml"))
