@@ -35,6 +35,8 @@ def output_path(template: str, program: str) -> Path:
                 ranks = (os.environ.get(variable, "") for variable in _RANK_VARIABLES)
                 return _harmless(next(filter(None, ranks), "")) or "0"
 
+    if not os.path.basename(template):
+        raise OutputError(f"cannot write {template!r}: it names no file")
     return _absolute(_PLACEHOLDER.sub(expand, os.path.expanduser(template)))
 
 

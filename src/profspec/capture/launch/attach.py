@@ -51,7 +51,7 @@ def _begin(folder: str, orders: handover.Orders) -> None:
         ends.append(session.end)
         with _kept_unless_begun(orders.output if orders.overwrite else None):
             session.begin()
-    except BaseException as error:
+    except (Exception, SystemExit) as error:
         # `site` would print the error and run the program without its capture.
         handover.send(folder, "refused", _describe(error))
         os._exit(REFUSED)

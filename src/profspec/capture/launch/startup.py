@@ -13,6 +13,14 @@ if __name__ == "sitecustomize":
     modules_before = set(sys.modules)
     try:
         from profspec.capture.launch.attach import attach
+
+        attach(folder, modules_before)
+    except KeyboardInterrupt:
+        # Out of `site`, it would be reported as a fatal error of the interpreter.
+        import signal
+
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.kill(os.getpid(), signal.SIGINT)
     except Exception as error:
         # It runs untouched. If it is only a wrapper, a Python that it starts can still attach.
         try:
@@ -22,8 +30,6 @@ if __name__ == "sitecustomize":
             os.close(pipe)
         except (OSError, UnicodeError):
             pass
-    else:
-        attach(folder, modules_before)
 
     # Give way to the program's own. If it has none, `site` expects the ImportError that this raises.
     this_module = sys.modules.pop(__name__)
