@@ -46,12 +46,12 @@ class Counters:
             )
         elif batch.kind == "counter_sample":
             keys, recursive = list(batch.rows("set", "counter", "op_name")), batch["recursive"]
-            for key, values in grouped(keys, batch["value"]).items():
-                self._ops[stream, *key].add(sum(values), len(values), max(values))
-            for key, values in grouped(
+            for (id, counter, op), values in grouped(keys, batch["value"]).items():
+                self._ops[stream, id, counter, op].add(sum(values), len(values), max(values))
+            for (id, counter, op), values in grouped(
                 compress(keys, recursive), compress(batch["value"], recursive)
             ).items():
-                self._ops[stream, *key].value -= sum(values)
+                self._ops[stream, id, counter, op].value -= sum(values)
         else:
             for id, counter, value, wall, run in batch.rows("set", "counter", "value", "wall_ns", "run"):
                 if not run:

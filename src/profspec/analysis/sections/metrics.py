@@ -45,8 +45,9 @@ class Metrics:
         batch = batch.where(list(map(math.isfinite, batch["value"])))
         if self._during_runs:
             batch = batch.where([self._during_runs(batch.stream, time) for time in batch["time"]])
-        for key, readings in grouped(batch.rows("device", "metric"), batch.rows("time", "value")).items():
-            self._readings[batch.stream, *key].extend(readings)
+        groups = grouped(batch.rows("device", "metric"), batch.rows("time", "value"))
+        for (device, name), readings in groups.items():
+            self._readings[batch.stream, device, name].extend(readings)
 
     def result(self) -> dict[str, Any]:
         rows = []

@@ -54,9 +54,10 @@ class TracedLines:
                 self._sources[_function(stream, function)] = dict(enumerate(lines, first))
             return
         ends, walls, hits = batch["end"].__getitem__, batch["wall_ns"].__getitem__, batch["hits"].__getitem__
-        for key, rows in grouped(batch.rows("function", "line", "thread"), range(len(batch))).items():
-            self._hits[_function(stream, key[0])][key[1]] += sum(map(hits, rows))
-            self._times[stream, *key].extend(list(map(ends, rows)), list(map(walls, rows)))
+        groups = grouped(batch.rows("function", "line", "thread"), range(len(batch)))
+        for (function, line, thread), rows in groups.items():
+            self._hits[_function(stream, function)][line] += sum(map(hits, rows))
+            self._times[stream, function, line, thread].extend(list(map(ends, rows)), list(map(walls, rows)))
 
     def result(self) -> dict[str, Any]:
         times: dict[_Function, Counter[int]] = defaultdict(Counter)

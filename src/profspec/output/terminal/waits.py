@@ -16,7 +16,6 @@ from profspec.output.terminal.blocks import (
 )
 from profspec.output.text import duration
 
-_STATES = {"gil": "for the GIL", "blocked": "blocked", "awaiting": "awaiting"}
 _SMALLEST_SHARE = 0.01
 
 
@@ -25,7 +24,7 @@ def blocks(report: Report) -> Iterator[Block]:
     waits = [row for row in report.get("waits", []) if row["ms"] > smallest]
     columns = [
         time("time", "ms"),
-        Column("how", lambda row: _STATES.get(row["state"], row["state"]), left=True),
+        Column("how", lambda row: "for the GIL" if row["state"] == "gil" else row["state"], left=True),
         Column("line", place, left=True),
         label("in"),
         remarks(_inside),
