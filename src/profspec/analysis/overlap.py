@@ -61,9 +61,14 @@ class Overlap:
                 if not running[node]:
                     del running[node]
             previous = time
-        stacks = {node: node.codes() for node in {node for crowd in crowds for node, _ in crowd}}
+        stacks = {node: frozenset(node.codes()) for node in {node for crowd in crowds for node, _ in crowd}}
+        shared: Counter[frozenset[Code]] = Counter()
         for crowd, duration in crowds.items():
-            inside = Counter(code for node, count in crowd for _ in range(count) for code in stacks[node])
-            for code, count in inside.items():
-                if count > 1:
-                    self._surplus[code] += (count - 1) * duration
+            entered: set[Code] = set()
+            for node, count in crowd:
+                shared[stacks[node] & entered] += duration
+                shared[stacks[node]] += (count - 1) * duration
+                entered |= stacks[node]
+        for codes, duration in shared.items():
+            for code in codes:
+                self._surplus[code] += duration
