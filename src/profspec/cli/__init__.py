@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from profiling_spec.errors import ProfspecError, UnsupportedSelectionError
+from profspec import __version__
 
 # name: (module, summary). Only the chosen one is imported.
 _COMMANDS = {
@@ -86,9 +87,7 @@ def _without_command(parser: argparse.ArgumentParser, arguments: list[str]) -> i
         )
         parser.error(f"{word!r} is not a command; {remedy}")
     if parser.parse_args(arguments).version:
-        from importlib.metadata import version
-
-        print(f"profspec {version('profspec')}")
+        print(f"profspec {__version__}")
         return 0
     parser.print_help(sys.stderr)
     return _INVALID

@@ -1,30 +1,31 @@
 """Begins the capture in the program's interpreter, and returns: no frame of profspec stays under the program."""
 
 import atexit
-import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from profiling_spec.errors import ProfspecError
 from profiling_spec.options import ProfileOptions
+from profiling_spec.switches import capture_disabled
 from profspec.capture.launch import handover
 from profspec.capture.selection import trust_plugin_settings
 
-REFUSED = 125
+_REFUSED = 125
 
 
 def attach(folder: str, modules_before: set[str]) -> None:
     try:
         orders = handover.Orders.read(folder)
         handover.restore_environment(folder, orders)
-        first = handover.claim(folder)
+        if capture_disabled():
+            handover.send(folder, "unable", f"the command sets PROFSPEC_DISABLE for {sys.executable}")
+        elif handover.claim(folder):
+            _begin(folder, orders)
+        else:
+            handover.send(folder, "later", " ".join(sys.orig_argv)[:200])
     except FileNotFoundError:
-        first = False  # The launcher has finished, and this is a straggler of its command.
-    if first:
-        _begin(folder, orders)
-    else:
-        handover.send(folder, "later", " ".join(sys.orig_argv)[:200])
+        pass  # The launcher has finished, and this is a straggler of its command.
     _give_way_to_own_modules(set(sys.modules) - modules_before)
 
 
@@ -47,37 +48,14 @@ def _begin(folder: str, orders: handover.Orders) -> None:
 
         options = ProfileOptions.from_json(orders.options)
         trust_plugin_settings(options)
-        session = Session(options, output=orders.output, overwrite=orders.overwrite, whole_program=True)
+        session = Session(options, output=orders.output, overwrite=orders.overwrite, _whole_program=True)
         ends.append(session.end)
-        with _kept_unless_begun(orders.output if orders.overwrite else None):
-            session.begin()
+        session.begin()
     except (Exception, SystemExit) as error:
         # `site` would print the error and run the program without its capture.
         handover.send(folder, "refused", _describe(error))
-        os._exit(REFUSED)
+        os._exit(_REFUSED)
     handover.send(folder, "began")
-
-
-@contextlib.contextmanager
-def _kept_unless_begun(output: str | None) -> Iterator[None]:
-    """A producer can still refuse after the sink has opened. The file that `-f` replaces must survive that."""
-    if output is None or not os.path.isfile(output):
-        yield
-        return
-    output = os.path.realpath(output)
-    aside = os.path.join(os.path.dirname(output), f".profspec-replaced-{os.urandom(8).hex()}")
-    try:
-        os.rename(output, aside)
-    except OSError:
-        aside = ""  # A writable file in a folder that is not: it can only be rewritten in place.
-    try:
-        yield
-    except BaseException:
-        if aside:
-            os.replace(aside, output)
-        raise
-    if aside:
-        os.unlink(aside)
 
 
 def _describe(error: BaseException) -> str:

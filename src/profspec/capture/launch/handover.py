@@ -15,7 +15,7 @@ import attrs
 from profiling_spec.errors import OutputError
 
 Kind = Literal["began", "refused", "failed", "unable", "later"]
-"""`unable`: a Python without profspec. `later`: a Python that started after another had taken the capture."""
+"""`unable`: a Python that cannot capture. `later`: a Python that started after another had taken the capture."""
 
 _ORDERS, _MESSAGES, _CLAIM = "orders.json", "messages", "claimed"
 _LONGEST_MESSAGE = 16_000

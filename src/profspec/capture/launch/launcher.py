@@ -45,13 +45,13 @@ def launch(plan: Plan, program: Program, output: Path, overwrite: bool) -> Outco
         try:
             _append_exit(output, ending, ended, problems)
         except OSError as error:
-            failures.append(f"cannot write {str(output)!r}: {error.strerror}")
-    return Outcome(ending, output, f"the capture failed: {failures[0]}" if failures else None)
+            failures.append(f"the capture failed: cannot write {str(output)!r}: {error.strerror}")
+    return Outcome(ending, output, failures[0] if failures else None)
 
 
 def _nothing_attached(program: Program, ending: Ending, unable: list[str]) -> str:
     if unable:
-        cause = f"{unable[0]}\n  install profspec for that interpreter"
+        cause = unable[0]
     elif ending.signal:
         cause = "a signal ended it before the capture had begun"
     else:

@@ -25,7 +25,8 @@ if __name__ == "sitecustomize":
         # It runs untouched. If it is only a wrapper, a Python that it starts can still attach.
         try:
             pipe = os.open(os.path.join(folder, "messages"), os.O_WRONLY | os.O_NONBLOCK)
-            message = " ".join(["unable", sys.executable, "cannot import profspec:", str(error), "\0"])
+            cause = " cannot import profspec (" + str(error) + "); install it for that interpreter"
+            message = "unable " + sys.executable + cause + "\0"
             os.write(pipe, message.encode("utf-8", "replace"))
             os.close(pipe)
         except (OSError, UnicodeError):

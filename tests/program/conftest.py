@@ -1,0 +1,85 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+import profspec
+
+
+class Lab:
+    """A folder in which to run one program, with profspec and without."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.bundle = folder / "out.pspec"
+        self.temporary = folder.parent / f"{folder.name}-tmp"
+        self.temporary.mkdir()
+        self.launcher = [sys.executable, "-m", "profspec", "run"]
+        self._started = []
+
+    def write(self, source, name="app.py"):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(source).lstrip("\n"))
+        return path
+
+    def start(self, command, env=None, **options):
+        environment = {**os.environ, "TMPDIR": str(self.temporary), **(env or {})}
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = subprocess.Popen(
+            command,
+            cwd=self.folder,
+            env={name: value for name, value in environment.items() if value is not None},
+            text=True,
+            errors="backslashreplace",
+            start_new_session=True,
+            **pipes | options,
+        )
+        self._started.append(process)
+        return process
+
+    def call(self, command, input="", **options):
+        process = self.start(command, **options)
+        out, err = process.communicate(input, timeout=120)
+        return subprocess.CompletedProcess(command, process.returncode, out, err)
+
+    def command(self, *arguments):
+        return [*self.launcher, "-q", "-o", self.bundle.name, *(arguments or ["app.py"])]
+
+    def run(self, *arguments, **options):
+        return self.call(self.command(*arguments), **options)
+
+    def unchanged(self, *arguments, **options):
+        """Run it both ways, and require the same status and the same text on both streams."""
+        arguments = arguments or ("app.py",)
+        plain = self.call(
+            list(arguments[1:]) if arguments[0] == "--" else [sys.executable, *arguments], **options
+        )
+        profiled = self.run(*arguments, **options)
+        assert profiled.stderr == plain.stderr
+        assert profiled.stdout == plain.stdout
+        assert profiled.returncode == plain.returncode
+        return profiled
+
+    def health(self):
+        return profspec.open(self.bundle).report()["health"]
+
+    def problems(self):
+        return "\n".join(self.health()["problems"])
+
+    def ops(self):
+        return {op["name"]: op["count"] for op in profspec.open(self.bundle).report().get("ops", [])}
+
+    def close(self):
+        for process in self._started:
+            with process:
+                process.kill()
+
+
+@pytest.fixture
+def lab(tmp_path):
+    made = Lab(tmp_path)
+    yield made
+    made.close()
