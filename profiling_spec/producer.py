@@ -10,15 +10,23 @@ from profiling_spec.families import DataFamily
 from profiling_spec.options import ProfileOptions
 
 
+def _names(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(names)
+
+
+def _producers(producers: Iterable["Producer"]) -> tuple["Producer", ...]:
+    return tuple(producers)
+
+
 @attrs.frozen
 class Capabilities:
     """What a producer offers on a machine that has all it needs."""
 
     families: DataFamily
-    predicates: frozenset[str] = attrs.field(default=frozenset(), converter=frozenset[str])
+    predicates: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
     """The `capture_filter` keys that its ops can satisfy."""
-    counters: frozenset[str] = attrs.field(default=frozenset(), converter=frozenset[str])
-    settings: frozenset[str] = attrs.field(default=frozenset(), converter=frozenset[str])
+    counters: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
+    settings: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
     """Switches, such as `tracing.python_calls`, of which one must be on for this producer to be planned."""
 
 
@@ -82,10 +90,14 @@ class ProducerContext(Protocol):
 
 
 class Capture(Protocol):
-    """A started producer."""
+    """A started producer.
+
+    A forked child has a copy, on which neither method is called. If the capture also has a method `abandon()`,
+    that is called there: it removes hooks, and leaves files and devices to the parent.
+    """
 
     def flush(self) -> None:
-        """Hand over all that is pending."""
+        """Hand over all that is pending. Also called just before `stop`, so slow waits belong here."""
 
     def stop(self) -> None:
         """Hand over the rest and undo all that `start` did. Called exactly once."""
@@ -113,7 +125,7 @@ class Backend:
 
     name: str
     summary: str
-    producers: Sequence[Producer] = attrs.field(converter=tuple[Producer, ...])
+    producers: Sequence[Producer] = attrs.field(converter=_producers)
     lightweight_families: DataFamily = DataFamily(0)  # noqa: RUF009
     """What the flag `lightweight_statistics` adds for this backend."""
     settings_schema: Mapping[str, Any] | None = None

@@ -67,13 +67,6 @@ class Thread:
     name: Text
 
 
-@_table("task")
-@attrs.frozen
-class Task:
-    task: int
-    name: Text
-
-
 @_table("module")
 @attrs.frozen
 class Module:

@@ -1,8 +1,23 @@
+import contextlib
 import itertools
 import os
+import sys
 import textwrap
 
+import hypothesis
 import pytest
+
+import profspec
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
 
 _serial = itertools.count()
 
@@ -24,3 +39,48 @@ def install_backend(tmp_path_factory, monkeypatch):
         return module
 
     return install
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("statistical"):
+            item.add_marker(pytest.mark.flaky(reruns=2))
+
+
+@pytest.fixture
+def capture():
+    """`with capture("stack_samples", sampling={...}) as session:` captures into memory. Then read `session.bundle`."""
+
+    class InMemory(profspec.Session):
+        def __init__(self, *families, work_callbacks=None, **profile):
+            self.sink = profspec.MemorySink()
+            extra = {"work_callbacks": work_callbacks} if work_callbacks else {}
+            super().__init__({"data_families": list(families), **profile}, sink=self.sink, **extra)
+            made.append(self)
+
+        @property
+        def bundle(self):
+            return profspec.Bundle(self.sink.data)
+
+        def records(self, kind):
+            return list(self.bundle.records(kind))
+
+        def report(self, run=None):
+            return self.bundle.report(run)
+
+    made = []
+    yield InMemory
+    for session in made:
+        with contextlib.suppress(profspec.SessionFailedError):
+            session.end()
+
+
+@pytest.fixture(autouse=True)
+def no_session_is_left_open():
+    yield
+    sessions = sys.modules.get("profspec.capture.open_sessions")
+    left = list(sessions._members) if sessions else []
+    for capture in left:
+        with contextlib.suppress(profspec.SessionFailedError):
+            capture.end()
+    assert not left

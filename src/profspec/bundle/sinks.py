@@ -1,0 +1,69 @@
+"""The two sinks that ship: a file, and memory."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from profiling_spec.errors import OutputError
+from profiling_spec.sink import SessionInfo, SessionStatus
+from profspec.bundle.output_file import check_output, create_output
+
+
+class FileSink:
+    """Writes a bundle to a file that only its owner can read. An existing file is kept unless `overwrite` is true.
+
+    The file is not touched until the first chunk, so a session that is refused leaves it as it was.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        self.path = Path(path).absolute()
+        self._overwrite = overwrite
+        self._created = False
+
+    def begin_session(self, info: SessionInfo) -> None:
+        if self.path.is_fifo() or self.path.is_socket():
+            raise OutputError(f"cannot write {str(self.path)!r}: a bundle needs a file, and this is a pipe")
+        check_output(self.path, self._overwrite)
+        self._created = False
+
+    def write(self, chunk: bytes) -> None:
+        first = not self._created
+        if first:
+            create_output(self.path, self._overwrite)
+            self._created = True
+        try:
+            with open(self.path, "ab") as file:
+                file.write(chunk)
+        except OSError as error:
+            if first:
+                self._remove()
+            raise OutputError(f"cannot write {str(self.path)!r}: {error.strerror}") from None
+
+    def end_session(self, status: SessionStatus) -> None:
+        pass
+
+    def _remove(self) -> None:
+        with contextlib.suppress(OSError):
+            if self.path.is_file() and not self.path.is_symlink():
+                self.path.unlink()
+
+
+class MemorySink:
+    """Keeps the latest session's bundle in memory."""
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+
+    def begin_session(self, info: SessionInfo) -> None:
+        self._chunks = []
+
+    def write(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+
+    def end_session(self, status: SessionStatus) -> None:
+        pass
+
+    @property
+    def data(self) -> bytes:
+        """The bundle as of the last `flush` or `end`, for `profspec.Bundle`."""
+        return b"".join(self._chunks)

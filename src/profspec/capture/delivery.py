@@ -1,0 +1,81 @@
+"""Gets a recorder's chunks to its sink."""
+
+import _thread
+import os
+import threading
+
+from profiling_spec.sink import Sink
+from profspec.bundle.sinks import FileSink, MemorySink
+from profspec.native import _native
+
+
+class Delivery:
+    """A file is written from C, whatever the program is doing. Memory is filled when someone asks.
+
+    Any other sink is Python, and gets a thread that `threading` does not list and the sampler does not show.
+    """
+
+    def __init__(self, recorder: _native.Recorder, sink: Sink) -> None:
+        self._recorder, self._sink = recorder, sink
+        self._path = os.fsencode(sink.path) if type(sink) is FileSink else None
+        self._pumped = type(sink) not in (FileSink, MemorySink)
+        self._in_order = threading.RLock()
+        self._broken = False
+        self._pump: _Pump | None = None
+
+    def start(self, preamble: bytes, watch_signals: bool) -> None:
+        self._sink.write(preamble)
+        try:
+            self._recorder.serve(self._path, self._pumped, watch_signals)
+            self.resume()
+        except BaseException:
+            if isinstance(self._sink, FileSink):
+                self._sink._remove()
+            raise
+
+    def hand_over(self) -> None:
+        with self._in_order:
+            chunks = self._recorder.take()
+            if not chunks or self._broken:
+                return
+            try:
+                self._sink.write(chunks)
+            except Exception as error:
+                self._broken = True
+                self._recorder.fail(f"the sink failed: {type(error).__name__}: {error}")
+
+    def resume(self) -> None:
+        if self._pumped and self._pump is None:
+            self._pump = _Pump(self._recorder, self)
+
+    def park(self) -> None:
+        pump, self._pump = self._pump, None
+        if pump:
+            pump.stop()
+
+
+class _Pump:
+    def __init__(self, recorder: _native.Recorder, delivery: Delivery) -> None:
+        self._recorder = recorder
+        self._stopping = False
+        self._tid = 0
+        self._running = _thread.allocate_lock()
+        self._running.acquire()
+        _thread.start_new_thread(self._run, (delivery,))
+
+    def _run(self, delivery: Delivery) -> None:
+        try:
+            self._tid = _thread.get_native_id()
+            _native.meet_thread(True)
+            while not self._stopping:
+                delivery.hand_over()
+                self._recorder.wait()
+        finally:
+            self._running.release()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._recorder.wake()
+        if self._tid != _thread.get_native_id():  # The sink itself may fork.
+            self._running.acquire()
+            _native.await_thread_exit(self._tid)

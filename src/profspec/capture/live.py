@@ -1,0 +1,162 @@
+"""One capture, from its begin to its end."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+from profiling_spec.errors import (
+    OutputError,
+    Problem,
+    ProfspecError,
+    SessionFailedError,
+    UnsupportedSelectionError,
+)
+from profiling_spec.log import debug
+from profiling_spec.producer import Capture
+from profiling_spec.sink import SessionInfo, SessionStatus, Sink
+from profspec.capture import following, open_sessions
+from profspec.capture.children import watch_children
+from profspec.capture.delivery import Delivery
+from profspec.capture.plan import Plan, Step
+from profspec.capture.preamble import preamble
+from profspec.capture.recording import Context, SessionRecorder
+from profspec.native import _native
+from profspec.native.feeds import HookCapture
+
+
+class LiveCapture:
+    """Making one is a transaction: if it raises, no hook, thread or file is left."""
+
+    def __init__(self, plan: Plan, sink: Sink, *, run: str | None, whole_program: bool) -> None:
+        self._sink, self._whole_program = sink, whole_program
+        self._captures: list[tuple[str, Capture]] = []
+        self._busy = threading.RLock()
+        self.is_open = False
+        if not _native.layout_matches():
+            reason = "this interpreter is a subinterpreter, or is not the one that profspec was built for"
+            remedy = "capture from the main interpreter, or build profspec from source with this Python"
+            raise UnsupportedSelectionError([Problem("", reason, remedy)], plan.options.name)
+        with _blaming_the_sink():
+            sink.begin_session(
+                SessionInfo(plan.options.name, os.getpid(), os.uname().nodename, time.time_ns())
+            )
+        try:
+            self._start(plan, run)
+        except BaseException as error:
+            with contextlib.suppress(Exception):
+                sink.end_session(SessionStatus(False, str(error)))
+            raise
+        debug("session began", profile=plan.options.name, producers=[name for name, _ in self._captures])
+
+    def _start(self, plan: Plan, run: str | None) -> None:
+        with open_sessions.changing, contextlib.ExitStack() as undo:
+            open_sessions.join(self)
+            undo.callback(open_sessions.leave, self)
+            try:
+                self.recorder = SessionRecorder(plan.options, of_one_run=run is not None)
+            except OverflowError as error:
+                raise UnsupportedSelectionError([Problem("", str(error))], plan.options.name) from None
+            self._delivery = Delivery(self.recorder.native, self._sink)
+            undo.callback(self.recorder.native.finish)
+            undo.callback(self._stop_producers)
+            following.meet_program(whole_process=run is None)
+            for step in plan.steps:
+                self._captures.append((step.producer.name, self._start_producer(step)))
+            if run is None and plan.options.processes.children:
+                self._captures.append(("children", HookCapture(watch_children(self.recorder.report_problem))))
+            start = preamble(plan, self.recorder.stream, self.recorder.native.began, run)
+            with _blaming_the_sink():
+                self._delivery.start(start, watch_signals=self._whole_program)
+            self.is_open = True
+            undo.pop_all()
+
+    def _start_producer(self, step: Step) -> Capture:
+        try:
+            return step.producer.start(Context(step.assignment, self.recorder))
+        except ProfspecError:
+            raise
+        except Exception as error:
+            reason = f"{step.backend}: {step.producer.name} could not start: {type(error).__name__}: {error}"
+            problem = Problem("backends", reason, value=step.backend)
+            raise UnsupportedSelectionError([problem], step.assignment.options.name) from error
+
+    def _guarded(self, name: str, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except Exception as error:
+            self.recorder.fail(f"the producer {name} failed: {type(error).__name__}: {error}")
+
+    def _stop_producers(self) -> None:
+        while self._captures:
+            name, capture = self._captures.pop()
+            self._guarded(name, capture.stop)
+
+    def flush(self) -> None:
+        with self._busy:
+            if not self.is_open:
+                return
+            for name, capture in self._captures:
+                self._guarded(name, capture.flush)
+            following.name_threads()
+            self.recorder.native.flush()
+            self._delivery.hand_over()
+
+    def end(self) -> None:
+        with self._busy:
+            if not self.is_open:
+                return
+            self.is_open = False
+            try:
+                # Draining a device may take long, and should not hold up other sessions.
+                for name, capture in self._captures:
+                    self._guarded(name, capture.flush)
+            finally:
+                with open_sessions.changing:
+                    following.name_threads()
+                    self._stop_producers()
+                    self.recorder.native.finish()
+                    open_sessions.leave(self)
+            self._delivery.park()
+            self._delivery.hand_over()
+            cause = self.recorder.native.failure
+            try:
+                self._sink.end_session(SessionStatus(cause is None, cause))
+            except Exception as error:
+                cause = cause or f"the sink failed at the end: {type(error).__name__}: {error}"
+        debug("session ended", cause=cause)
+        if cause:
+            raise SessionFailedError(f"the capture failed: {cause}")
+
+    def park(self) -> None:
+        if self.is_open:
+            self._delivery.park()
+
+    def resume(self) -> None:
+        if self.is_open:
+            self._delivery.resume()
+
+    def abandon(self) -> None:
+        """In a forked child, where the bundle and the sink are the parent's."""
+        self.is_open = False
+        self._busy = threading.RLock()
+        while self._captures:
+            with contextlib.suppress(Exception):
+                getattr(self._captures.pop()[1], "abandon", lambda: None)()
+        self.recorder.native.finish()
+        open_sessions.leave(self)
+
+    def end_at_exit(self) -> None:
+        if not self._whole_program:  # The launcher ends its own later, and hears how it went.
+            self.end()
+
+
+@contextlib.contextmanager
+def _blaming_the_sink() -> Iterator[None]:
+    try:
+        yield
+    except ProfspecError:
+        raise
+    except Exception as error:
+        raise OutputError(f"the sink could not begin: {type(error).__name__}: {error}") from error

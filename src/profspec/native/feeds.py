@@ -1,0 +1,36 @@
+"""What a built-in producer needs in order to let C write its records."""
+
+from collections.abc import Callable
+
+import attrs
+
+from profiling_spec.producer import ProducerContext
+from profspec.native import _native
+
+
+def native_recorder(context: ProducerContext) -> _native.Recorder:
+    recorder: _native.Recorder = context.recorder.native  # type: ignore[attr-defined]
+    return recorder
+
+
+@attrs.frozen
+class HookCapture:
+    """The capture of a producer whose whole state is hooks, which a forked child removes in the same way."""
+
+    stop: Callable[[], None]
+    flush: Callable[[], None] = lambda: None
+
+    def abandon(self) -> None:
+        self.stop()
+
+
+def subscribe(context: ProducerContext, *feeds: str) -> HookCapture:
+    """Have the session receive these feeds of record/table.h until the capture stops."""
+    recorder = native_recorder(context)
+
+    def switch(subscribed: bool) -> None:
+        for feed in feeds:
+            recorder.subscribe(feed, subscribed)
+
+    switch(True)
+    return HookCapture(stop=lambda: switch(False))

@@ -1,0 +1,56 @@
+// Keeps a fork from hanging on our locks, warning about our threads or writing the parent's records again.
+#include "module.h"
+
+#include "follow/track.h"
+#include "record/audience.h"
+#include "record/writer.h"
+
+PaddedMutex locks[LOCK_COUNT] = {[0 ... LOCK_COUNT - 1] = {PTHREAD_MUTEX_INITIALIZER}};
+
+static void lock_all(void) {
+    for (Lock which = 0; which < LOCK_COUNT; which++) lock(which);
+}
+
+static void unlock_all(void) {
+    for (Lock which = 0; which < LOCK_COUNT; which++) unlock(which);
+}
+
+static void in_child(void) {
+    unlock_all();
+    backgrounds_forget();
+    audience_forget();
+    tracks_forget_others();
+    writer_watch_signals(false);
+}
+
+static PyObject *park_threads(PyObject *module, PyObject *unused) {
+    backgrounds_park();
+    Py_RETURN_NONE;
+}
+
+static PyObject *resume_threads(PyObject *module, PyObject *unused) {
+    if (backgrounds_resume())
+        BUFFER_EACH(Recorder *, entry, &open_recorders)
+            recorder_fail(*entry, "the profiler's threads could not be started again after a fork");
+    Py_RETURN_NONE;
+}
+
+static PyObject *wait_for_exit(PyObject *module, PyObject *argument) {
+    long tid = PyLong_AsLong(argument);
+    if (tid == -1 && PyErr_Occurred()) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    await_thread_exit((int)tid);
+    Py_END_ALLOW_THREADS
+    Py_RETURN_NONE;
+}
+
+int forking_init(PyObject *module) {
+    static PyMethodDef functions[] = {
+        {"park_threads", park_threads, METH_NOARGS},
+        {"resume_threads", resume_threads, METH_NOARGS},
+        {"await_thread_exit", wait_for_exit, METH_O},
+        {NULL},
+    };
+    pthread_atfork(lock_all, unlock_all, in_child);
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,95 @@
+#include "record/writer.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "record/audience.h"
+#include "support/clock.h"
+
+static const struct {
+    int number;
+    const char *name;
+} ENDING_SIGNALS[] = {{SIGTERM, "SIGTERM"}, {SIGHUP, "SIGHUP"}, {SIGQUIT, "SIGQUIT"}, {SIGINT, "SIGINT"}};
+enum { SIGNAL_COUNT = sizeof ENDING_SIGNALS / sizeof *ENDING_SIGNALS };
+
+static void serve(void);
+static Background writer = {"profspec-writer", serve};
+static atomic_int ending_signal;
+static pid_t watched_process;
+
+static void die_of(int number) {
+    signal(number, SIG_DFL);
+    kill(getpid(), number);
+}
+
+// Python cannot see this handler, so signal.getsignal still answers SIG_DFL.
+static void on_signal(int number) {
+    int error = errno;
+    if (getpid() != watched_process || !writer.wanted || atomic_exchange(&ending_signal, number)) {
+        die_of(number);
+    } else {
+        writer_wake();
+        // The program should not run on, but this thread may hold a lock that the writer needs.
+        clock_sleep(SECOND / 2);
+    }
+    errno = error;
+}
+
+void writer_watch_signals(bool watch) {
+    watched_process = getpid();
+    for (int index = 0; index < SIGNAL_COUNT; index++) {
+        struct sigaction now, wanted = {.sa_handler = watch ? on_signal : SIG_DFL, .sa_flags = SA_RESTART};
+        sigaction(ENDING_SIGNALS[index].number, NULL, &now);
+        if (now.sa_handler == (watch ? SIG_DFL : on_signal)) sigaction(ENDING_SIGNALS[index].number, &wanted, NULL);
+    }
+}
+
+static const char *name_of(int number) {
+    int index = 0;
+    while (index < SIGNAL_COUNT - 1 && ENDING_SIGNALS[index].number != number) index++;
+    return ENDING_SIGNALS[index].name;
+}
+
+// Flushes the recorders that are due, or with a signal, finishes them all. Returns when to look again.
+static int64_t make_round(Buffer *due, int signal) {
+    int64_t now = clock_now(), next = now + 3600 * SECOND;
+    due->length = 0;
+    lock(LOCK_ROWS);
+    BUFFER_EACH(Recorder *, entry, &open_recorders) {
+        Recorder *recorder = *entry;
+        if (!recorder->served || (recorder->paced && recorder->outbox_full)) continue;
+        if (!recorder->flush_due) recorder->flush_due = recorder->began + recorder->flush_interval;
+        if (signal || recorder->wants_flush || now >= recorder->flush_due) {
+            recorder->flush_due = now + recorder->flush_interval;
+            if (BUFFER_PUT(due, Recorder *, recorder)) recorder_retain(recorder);
+        }
+        if (recorder->flush_due < next) next = recorder->flush_due;
+    }
+    unlock(LOCK_ROWS);
+    BUFFER_EACH(Recorder *, entry, due) {
+        if (signal) recorder_finish(*entry, name_of(signal));
+        else recorder_flush(*entry, FLUSH_PERIODIC);
+        recorder_release(*entry);
+    }
+    return next;
+}
+
+static void serve(void) {
+    Buffer due = {0};
+    while (!ending_signal && background_wait(&writer, make_round(&due, 0))) continue;
+    if (ending_signal) {
+        make_round(&due, ending_signal);
+        die_of(ending_signal);
+    }
+    buffer_free(&due);
+}
+
+int writer_start(void) { return background_start(&writer); }
+
+void writer_stop(void) {
+    background_stop(&writer);
+    if (ending_signal) die_of(ending_signal);
+}
+
+void writer_wake(void) { bell_ring(&writer.bell); }
