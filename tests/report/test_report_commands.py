@@ -5,6 +5,7 @@ import attrs
 import jsonschema
 import pytest
 
+import profspec
 from profiling_spec.errors import BundleError
 from profiling_spec.records import RECORD_TYPES
 from profspec._reading import Bundle
@@ -40,6 +41,24 @@ def test_the_json_report_is_the_python_one_and_follows_its_schema(everything, ca
     assert report == Bundle(path).report(run) == Bundle(path.read_bytes()).report(run)
     jsonschema.validate(report, closed(schema("report")))
     assert report["runs"][0]["name"] == HOSTILE
+
+
+def test_a_real_capture_reports_and_exports_by_the_schemas(tmp_path, capsys):
+    path = tmp_path / "real.pspec"
+    with profspec.session("cpu_light", output=path):
+        for _ in range(3):
+            with profspec.run("request"), profspec.op("outer"), profspec.op("inner"):
+                pass
+    report = profspec.open(path).report()
+    jsonschema.validate(report, closed(schema("report")))
+    outer, inner = sorted(report["ops"], key=lambda op: op["name"], reverse=True)
+    assert report["health"]["complete"] and report["runs"][0]["count"] == outer["count"] == 3
+    assert outer["self_ms"] == pytest.approx(outer["total_ms"] - inner["total_ms"], abs=1e-5)
+    assert main(["export", str(path), "--format", "jsonl"]) == 0
+    one_of_each = {line["kind"]: line for line in map(strict_json, capsys.readouterr().out.splitlines())}
+    assert {"begin", "run", "op", "end"} <= one_of_each.keys()
+    for line in one_of_each.values():
+        jsonschema.Draft202012Validator(schema("records")).validate(line)
 
 
 def test_the_records_schema_is_up_to_date():

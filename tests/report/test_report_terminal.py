@@ -91,6 +91,10 @@ def test_library_frames_and_recursion_are_folded(synthetic):
     assert tree_of(bundle.report()) == ["main", "  lib.map", "    key", "  fib"]
 
 
+def test_a_cut_stack_is_shown_as_cut(synthetic):
+    assert tree_of(synthetic().sample(["<cut>", "down"], 0, 60).report()) == ["<cut>", "  down"]
+
+
 def test_a_program_that_is_all_library_code_is_not_folded_away(synthetic):
     assert tree_of(synthetic().sample(["lib.main", "lib.work"], 0, 60).report()) == ["lib.main", "  lib.work"]
 

@@ -8,6 +8,9 @@ from profiling_spec.errors import BundleError
 from profspec.analysis.scope import begin_field
 from profspec.bundle.reader import LOST, Stream
 
+GAPS = ("<cut>", LOST)
+"""Stand for frames that are not known."""
+
 
 class Code(NamedTuple):
     """A function, without the id that it has in one stream."""
@@ -98,7 +101,7 @@ class CallTree:
             library = (
                 function.file.startswith(("<frozen ", *folders))
                 or function.name.startswith("profspec.")
-                or function.name in ("<cut>", LOST)
+                or function.name in GAPS
             )
             self._codes[stream, id] = Code(function.name, function.file, function.line, library)
         return self._codes[stream, id]

@@ -25,7 +25,7 @@ def print_summary(path: str | os.PathLike[str], file: TextIO) -> None:
         sections += [functions.Functions, runs.Runs, ops.Ops]
     report = fill_sections(Scope([reader]), sections)
     state = "complete" if report["health"]["complete"] else "INCOMPLETE"
-    details = [*troubles(report["health"]), *_highlights(report)]
+    details = [*troubles(report["health"]), *report["health"]["notes"], *_highlights(report)]
     lines = [
         f"profspec: wrote {reader.label} ({', '.join([size(reader.size), state, *overall(report)])})",
         *(f"  {line}" for line in details),

@@ -63,4 +63,7 @@ def remarks(cell: Callable[[Row], str]) -> Column:
 
 
 def place(row: Row) -> str:
-    return f"{os.path.basename(row['file'])}:{row['line']}" if row["file"] else ""
+    file = os.path.basename(row["file"])
+    if file.startswith("<frozen "):
+        file = file.removeprefix("<frozen ").removesuffix(">").rpartition(".")[2] + ".py"
+    return f"{file}:{row['line']}" if file else ""

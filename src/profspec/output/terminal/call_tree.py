@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import attrs
 
+from profspec.analysis.call_tree import GAPS
 from profspec.output.terminal.blocks import Block, Column, Report, Row, Table, remarks, time
 from profspec.output.text import share
 
@@ -60,7 +61,7 @@ def _fold(nodes: list[Row], fold_libraries: bool) -> _Branch:
     for node in nodes:
         del path[node["depth"] + 1 :]
         parent = path[-1]
-        if fold_libraries and node["library"] and parent.library:
+        if fold_libraries and node["library"] and parent.library and node["name"] not in GAPS:
             branch = parent
             branch.remark = "library frames folded"
             hidden_running.append(node["self_running_ms"] if parent is root else 0)
