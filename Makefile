@@ -27,7 +27,7 @@ lint: install $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 bench: install $(VENV)/.group-test $(VENV)/.group-bench
 	$(BIN)/python benchmarks/run.py

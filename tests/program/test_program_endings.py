@@ -39,6 +39,7 @@ def test_all_up_to_the_last_flush_opens_and_health_says_how_it_ended(lab, ending
 def test_a_disk_that_fills_fails_the_capture_and_not_the_program(lab, own_status, status):
     # A limit on file size fails a write half-way, as a full disk does, and needs no privilege.
     fills = f"""
+        sys.dont_write_bytecode = True  # The limit would cut cached bytecode short too.
         resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize("out.pspec") + 100,) * 2)
         for index in range(2000):
             with profspec.op("late", attributes={{"index": index}}):

@@ -88,6 +88,15 @@ def test_a_signal_to_the_whole_group_is_not_forwarded_again(lab):
     assert (process.stdout.read(), process.wait()) == ("", 0)
 
 
+def test_a_signal_that_the_program_sends_to_its_group_does_not_come_back(lab):
+    lab.write(COUNTS.replace('print("ready"', 'import os; os.killpg(0, wanted); print("ready"'))
+    process = ready(lab, "app.py", str(int(signal.SIGRTMIN)))
+    assert int(process.stdout.readline()) not in (process.pid, os.getpid())
+    process.send_signal(signal.SIGRTMIN)
+    process.send_signal(signal.SIGRTMAX)
+    assert (process.stdout.read(), process.wait()) == (f"{process.pid}\n", 0)
+
+
 def test_ctrl_c_on_a_terminal_arrives_once(lab):
     lab.write(COUNTS)
     keyboard, terminal = pty.openpty()

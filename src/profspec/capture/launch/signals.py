@@ -21,6 +21,7 @@ FORWARDED = frozenset(
 AWAITED = FORWARDED | {signal.SIGCHLD}
 
 _SI_KERNEL = 0x80
+_OF_TERMINAL = (signal.SIGINT, signal.SIGQUIT, signal.SIGWINCH)
 
 
 def forward_until_exit(pid: int) -> int:
@@ -32,13 +33,11 @@ def forward_until_exit(pid: int) -> int:
             if ended:
                 return status
             received = signal.sigwaitinfo(AWAITED)
-            if received.si_signo == signal.SIGCHLD or received.si_pid == pid:
+            if received.si_signo == signal.SIGCHLD:
                 continue
-            from_terminal = received.si_code == _SI_KERNEL and received.si_signo != signal.SIGHUP
-            to_group = witness.also_got(received.si_signo) or (
-                from_terminal and received.si_signo != signal.SIGALRM
-            )
-            if not (to_group and os.getpgid(pid) == os.getpgrp()):
+            from_terminal = received.si_code == _SI_KERNEL and received.si_signo in _OF_TERMINAL
+            to_group = witness.also_got(received.si_signo) or from_terminal
+            if received.si_pid != pid and not (to_group and os.getpgid(pid) == os.getpgrp()):
                 with contextlib.suppress(PermissionError):
                     os.kill(pid, received.si_signo)
     finally:
