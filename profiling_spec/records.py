@@ -348,3 +348,134 @@ class MetricSample:
     metric: str
     value: float
     device: str = "host"
+
+
+# Devices. `api` is the backend, such as `opencl`. Devices count from 0 in their API's order, and queues from 0 in
+# order of creation on their device. `start` is on the host's clock, within `error_ns`; `wall_ns` is the device's own.
+
+
+@_table("dispatch", "dispatch_events")
+@attrs.frozen
+class Dispatch:
+    """One execution of a kernel. `thread`, `run` and `op` are those that enqueued it."""
+
+    name: str
+    start: int
+    wall_ns: int
+    enqueued: int | None = None
+    error_ns: int | None = None
+    api: str = ""
+    device_ordinal: int | None = None
+    queue_ordinal: int | None = None
+    command_buffer_id: int = 0
+    command_index: int | None = None
+    item: int = 0
+    """The `item` of its queue events."""
+    thread: int = 0
+    run: int = 0
+    op: int = 0
+    kernel: int = 0
+    """The id of its `DeviceKernel`."""
+    work_items: int | None = None
+
+
+@_table("device_queue_event", "device_queue_events")
+@attrs.frozen
+class DeviceQueueEvent:
+    """A command that is no kernel: `copy_to_device`, `copy_to_host`, `copy_on_device`, `fill`, `barrier` and so on."""
+
+    name: str
+    start: int
+    wall_ns: int
+    enqueued: int | None = None
+    error_ns: int | None = None
+    api: str = ""
+    device_ordinal: int | None = None
+    queue_ordinal: int | None = None
+    command_buffer_id: int = 0
+    command_index: int | None = None
+    item: int = 0
+    thread: int = 0
+    run: int = 0
+    op: int = 0
+    buffer: int = 0
+    """The device buffer that it writes, or else reads."""
+    bytes: int | None = None
+
+
+@_table("command_buffer_launch", "command_region_events")
+@attrs.frozen
+class CommandBufferLaunch:
+    """One launch of a command buffer or a graph, from its first command's start to its last one's end."""
+
+    name: str
+    start: int
+    wall_ns: int
+    enqueued: int | None = None
+    error_ns: int | None = None
+    api: str = ""
+    device_ordinal: int | None = None
+    queue_ordinal: int | None = None
+    command_buffer_id: int = 0
+    item: int = 0
+    thread: int = 0
+    run: int = 0
+    op: int = 0
+    commands: int | None = None
+
+
+@_table("device_memory_event", "memory_events")
+@attrs.frozen
+class DeviceMemoryEvent:
+    """A device buffer began or ended. `run` is the one that allocated it."""
+
+    time: int
+    event: str
+    """`allocate` or `free`."""
+    buffer: int
+    bytes: int
+    api: str = ""
+    device_ordinal: int | None = None
+    """None if the buffer belongs to several devices."""
+    thread: int = 0
+    run: int = 0
+    op: int = 0
+
+
+@_table("device")
+@attrs.frozen
+class Device:
+    api: str
+    device_ordinal: int
+    name: str
+    driver: str = ""
+
+
+@_table("device_program")
+@attrs.frozen
+class DeviceProgram:
+    id: int
+    api: str
+    build_options: str = ""
+
+
+@_table("device_kernel")
+@attrs.frozen
+class DeviceKernel:
+    id: int
+    api: str
+    name: str
+    program: int = 0
+    arguments: int | None = None
+
+
+@_table("command_buffer")
+@attrs.frozen
+class CommandBuffer:
+    """Written once for each command that was recorded in a command buffer."""
+
+    api: str
+    device_ordinal: int
+    command_buffer_id: int
+    command_index: int
+    name: str
