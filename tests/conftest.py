@@ -77,9 +77,12 @@ def capture():
 
 @pytest.fixture(autouse=True)
 def no_session_is_left_open():
+    def open_now():
+        return set(getattr(sys.modules.get("profspec.capture.open_sessions"), "_members", ()))
+
+    before = open_now()  # The suite itself may be being profiled.
     yield
-    sessions = sys.modules.get("profspec.capture.open_sessions")
-    left = list(sessions._members) if sessions else []
+    left = open_now() - before
     for capture in left:
         with contextlib.suppress(profspec.SessionFailedError):
             capture.end()

@@ -30,7 +30,7 @@ def begin_profiled_run(
     """None if this run is not to be captured."""
     options = resolve(profile)
     plan = plan_capture(options) if _is_chosen(name, options.runs) else None
-    return plan and ProfiledRun(name, plan, prefix)
+    return ProfiledRun(name, plan, prefix) if plan else None
 
 
 class ProfiledRun:

@@ -25,7 +25,7 @@ _RESERVED = ("function", "frame", "run", "late_work", "loss", "progress")
 def _layout(record_class: Any) -> tuple[int, Callable[[Any], Any], tuple[int, ...]]:
     """The native table for a class of records, how to get a row, and which of its columns are JSON."""
     kind = getattr(record_class, "kind", "")
-    if records.RECORD_TYPES.get(kind) is not record_class or kind in _RESERVED:
+    if record_class not in records.RECORD_TYPES.values() or kind in _RESERVED:
         raise TypeError(f"a producer cannot write a {record_class.__name__}; see profiling_spec.records")
     fields = fields_of(record_class).values()
     family = record_class.family_name
@@ -55,11 +55,12 @@ class SessionRecorder:
             ),
             skip_first=options.runs.skip_first,
             one_in=options.runs.one_in,
+            slower_than=0 if of_one_run else options.runs.slower_than_ns,
         )
         self._of_one_run = of_one_run
 
     def write(self, record: Any, run: RunHandle | None = None) -> None:
-        table, get_row, json_columns = _layout(type(record))
+        table, get_row, json_columns = _layout(record.__class__)
         if run is None and self._of_one_run and getattr(record, "run", None) == 0 and _is_work(record):
             return
         row = list(get_row(record))

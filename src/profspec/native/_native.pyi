@@ -24,6 +24,7 @@ class Recorder:
         device_only: bool,
         skip_first: int,
         one_in: int,
+        slower_than: int,
     ) -> None: ...
     def serve(self, path: bytes | None, paced: bool, watch_signals: bool, /) -> None:
         """Start periodic flushes: to the file, or else for `take`. If paced, each waits until the last is taken."""

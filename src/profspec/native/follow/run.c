@@ -13,7 +13,7 @@ static Table LATE_WORK = {"late_work", "owner cpu_ns queue_wait_ns", NULL, KEEP,
 
 PyObject *run_variable;
 static Run *listed_runs;
-static int64_t last_run_id;
+static int64_t last_run_id, newest_listed_id;
 
 void run_release(Run *run) {
     while (run && !--run->references) {
@@ -29,6 +29,7 @@ void run_release(Run *run) {
 static void list(Run *run) {
     if (run->listed) return;
     run->listed = true;
+    if (run->id > newest_listed_id) newest_listed_id = run->id;
     run->previous = NULL;
     if ((run->next = listed_runs)) listed_runs->previous = run;
     listed_runs = run_retain(run);
@@ -39,6 +40,15 @@ static void unlist(Run *run) {
     run->listed = false;
     *(run->previous ? &run->previous->next : &listed_runs) = run->next;
     if (run->next) run->next->previous = run->previous;
+}
+
+int64_t runs_each_open(void (*visit)(const Run *run, void *argument), void *argument) {
+    lock(LOCK_RUNS);
+    for (const Run *run = listed_runs; run; run = run->next)
+        if (!run->ended) visit(run, argument);
+    int64_t newest = newest_listed_id;
+    unlock(LOCK_RUNS);
+    return newest;
 }
 
 void run_charge(Run *run, int64_t cpu, int64_t queue_wait) {

@@ -65,5 +65,8 @@ static inline Run *run_from(PyObject *object) {
 PyObject *current_run_handle(void);  // NULL, with no exception, outside any run.
 static inline Run *current_run(void) { return run_from(current_run_handle()); }
 
+// Visits the open runs under LOCK_RUNS, and returns the highest id that has been open. Needs no GIL.
+int64_t runs_each_open(void (*visit)(const Run *run, void *argument), void *argument);
+
 void run_charge(Run *run, int64_t cpu, int64_t queue_wait);
 void runs_settle(Recorder *recorder);  // Brings the CPU time of the runs that it hears up to now.

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "record/audience.h"
+#include "record/retention.h"
 #include "support/clock.h"
 
 enum { MAX_DRAINS = 16, MAX_UNMATCHED_NAMES = 5000 };
@@ -55,13 +56,16 @@ static void take_rows(Recorder *recorder, FlushReason reason) {
     }
     recorder->buffered = 0;
     recorder->wants_flush = false;
+    recorder->closed |= reason == FLUSH_LAST;
+    unlock(LOCK_ROWS);
+}
+
+static void take_ledger(Recorder *recorder, FlushReason reason) {
+    lock(LOCK_ROWS);
     BUFFER_EACH(LedgerEntry, entry, &recorder->ledger)
         add_own(recorder, &LOSS, (int64_t[]){intern(entry->family), intern(entry->cause), entry->count, entry->chosen});
     recorder->ledger.length = 0;
-    if (reason == FLUSH_LAST) {
-        recorder->closed = true;
-        add_closing_notes(recorder);
-    }
+    if (reason == FLUSH_LAST) add_closing_notes(recorder);
     unlock(LOCK_ROWS);
 }
 
@@ -90,7 +94,10 @@ static int64_t flush_locked(Recorder *recorder, FlushReason reason) {
     flushing_here = true;
     for (int index = 0; index < drain_count; index++) drains[index](recorder, reason);
     flushing_here = false;
+    retention_prepare(recorder);
     take_rows(recorder, reason);
+    retention_sift(recorder, reason);
+    take_ledger(recorder, reason);
     int64_t now = clock_now();
     add_own(recorder, &PROGRESS,
             (int64_t[]){now, clock_read(CLOCK_PROCESS_CPUTIME_ID) - recorder->process_cpu_at_start,
@@ -123,6 +130,7 @@ void recorder_finish(Recorder *recorder, const char *signal) {
             batch_free(&recorder->taken[index]);
             batch_free(&recorder->batches[index]);
         }
+        retention_free(recorder);
         encoder_free(&recorder->encoder);
         destination_close(&recorder->file);
     }

@@ -24,7 +24,7 @@ typedef struct Recorder {
     Text pattern;           // NULL bytes if the filter has none.
     int64_t queue_ordinal;  // -1 if the filter has none.
     bool device_only;       // The filter has a predicate that no host op can satisfy.
-    int64_t skip_first, one_in;
+    int64_t skip_first, one_in, slower_than;
     int64_t process_cpu_at_start, profiler_cpu_at_start, names_refused_at_start;
 
     // Guarded by LOCK_ROWS.
@@ -44,6 +44,7 @@ typedef struct Recorder {
     // Guarded by `flushing`, which comes before every process-wide lock.
     pthread_mutex_t flushing;
     Batch taken[MAX_TABLES];
+    struct Retention *retention;
     Encoder encoder;
     Destination file;  // No path if Python takes the chunks.
     Buffer outbox;

@@ -34,15 +34,15 @@ static PyObject *raise_errno(int error) {
 
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywords) {
     static char *names[] = {"stream", "capacity", "flush_interval", "of_one_run", "pattern", "queue_ordinal",
-                            "device_only", "skip_first", "one_in", NULL};
+                            "device_only", "skip_first", "one_in", "slower_than", NULL};
     unsigned long long stream;
-    long long interval, queue_ordinal, skip_first, one_in;
+    long long interval, queue_ordinal, skip_first, one_in, slower_than;
     Py_ssize_t capacity, pattern_length;
     int of_one_run, device_only;
     const char *pattern;
-    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "KnLpz#LpLL", names, &stream, &capacity, &interval,
+    if (!PyArg_ParseTupleAndKeywords(arguments, keywords, "KnLpz#LpLLL", names, &stream, &capacity, &interval,
                                      &of_one_run, &pattern, &pattern_length, &queue_ordinal, &device_only,
-                                     &skip_first, &one_in))
+                                     &skip_first, &one_in, &slower_than))
         return NULL;
     PyObject *self = type->tp_alloc(type, 0);
     if (!self) return NULL;
@@ -61,6 +61,7 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *keywo
     recorder->device_only = device_only;
     recorder->skip_first = skip_first;
     recorder->one_in = one_in;
+    recorder->slower_than = slower_than;
     if (audience_join(recorder)) return self;
     Py_DECREF(self);
     return PyErr_Format(PyExc_OverflowError, "no more than %d sessions can be open at once", MAX_SESSIONS);
