@@ -5,7 +5,7 @@ TESTS ?= tests
 TEST_GROUP ?= test
 
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check
 # An editable install lists the source files, so it is redone when a folder gains one, as well as when the C changes.
 BUILD_INPUTS := pyproject.toml CMakeLists.txt \
 	$(shell find src profiling_spec -name __pycache__ -prune -o \( -name '*.[ch]' -o -name __init__.py \) -print)
