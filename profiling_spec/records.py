@@ -479,3 +479,144 @@ class CommandBuffer:
     command_buffer_id: int
     command_index: int
     name: str
+
+
+# Host memory. With `memory.sample_bytes` above 0, requested and in-use bytes and all counts are estimates.
+
+
+@_table("memory_site")
+@attrs.frozen
+class MemorySite:
+    """What happened, since its last row, to the blocks that one stack allocated. Rows add up.
+
+    What a site still holds is `allocated_bytes - freed_bytes`. What it held at the peak is that, less the
+    `since_peak_bytes` of the rows with the stream's highest `peak`.
+    """
+
+    stack: StackId
+    allocated_bytes: int
+    freed_bytes: int = 0
+    allocations: int = 0
+    frees: int = 0
+    padding_bytes: int = 0
+    """What the allocator gave on top of `allocated_bytes`."""
+    estimated_bytes: int = 0
+    """The part of `allocated_bytes` that was scaled up from samples."""
+    untouched_bytes: int = 0
+    """Of its large blocks, what was not resident when they were freed or the session ended."""
+    peak: int = 0
+    """How many times requested bytes had reached a new high."""
+    since_peak_bytes: int = 0
+    """The part of this row's `allocated_bytes - freed_bytes` that came after that high."""
+    allocator: str = "malloc"
+    """What served the blocks: `pymalloc`, `malloc` or `mmap`."""
+    native: bool = False
+    """They were not asked for through Python's allocator domains."""
+    op_name: str = ""
+    """The innermost open op."""
+
+
+@_table("run_memory_site")
+@attrs.frozen
+class RunMemorySite(MemorySite):
+    """The same for one run and those nested in it, with that run's own peak. It is also in `memory_site`."""
+
+    live_bytes: int = 0
+    """What the run still holds from this site, after this row."""
+    run: int = 0
+
+
+@_table("allocator_statistics")
+@attrs.frozen
+class AllocatorStatistics:
+    """An allocator's figures, written with each flush. The latest counts.
+
+    For the built-in allocators and their sum, `total`, requested and in-use bytes cover the blocks that the
+    session saw allocated. Held and resident bytes are always the whole process's.
+    """
+
+    time: int
+    allocator: str
+    bytes_requested_in_use: int | None = None
+    bytes_in_use: int | None = None
+    bytes_held: int | None = None
+    peak_requested_bytes: int | None = None
+    peak_in_use_bytes: int | None = None
+    peak_held_bytes: int | None = None
+    allocations: int | None = None
+    frees: int | None = None
+    bytes_resident: int | None = None
+    peak_resident_bytes: int | None = None
+    peak_resident_is_exact: bool = False
+    """False if the process had been larger before the session, so that the peak is the highest reading."""
+    registered: bool = False
+    """A library's own arena, which is no part of `total`."""
+    other: Attributes = None
+    """The keys of a registered allocator that have no column."""
+
+
+@_table("memory_level", "memory_events")
+@attrs.frozen
+class MemoryLevel:
+    """A point of memory over time."""
+
+    time: int
+    requested_bytes: int
+    in_use_bytes: int
+    highest_requested_bytes: int
+    """Since the point before."""
+    held_bytes: int | None = None
+    resident_bytes: int | None = None
+
+
+@_table("op_memory", "memory_events")
+@attrs.frozen
+class OpMemory:
+    """Written when an op ends. Fields named `process_` are the whole process's, so other threads move them too.
+
+    The rest cover the blocks allocated inside the op, and the ops nested in it, alone.
+    """
+
+    name: str
+    time: int
+    allocated_bytes: int = 0
+    allocations: int = 0
+    frees: int = 0
+    bytes_requested_in_use: int = 0
+    bytes_in_use: int = 0
+    peak_requested_bytes: int = 0
+    peak_in_use_bytes: int = 0
+    process_requested_before: int | None = None
+    process_requested_after: int | None = None
+    process_in_use_before: int | None = None
+    process_in_use_after: int | None = None
+    process_held_before: int | None = None
+    process_held_after: int | None = None
+    process_resident_before: int | None = None
+    process_resident_after: int | None = None
+    run: int = 0
+    op: int = 0
+    recursive: bool = False
+    """An outer op of the same name was open, so totals must not count it again."""
+
+
+@_table("run_memory")
+@attrs.frozen
+class RunMemory(OpMemory):
+    """The same for a run, with its tasks, its pool work and the runs nested in it. `op` is 0."""
+
+
+@_table("allocator_change", "memory_events")
+@attrs.frozen
+class AllocatorChange:
+    """How far a registered allocator's figures, which are the whole process's, moved during one op or run."""
+
+    allocator: str
+    name: str
+    owner: int = 0
+    """The run's id; for an op, that of the run around it."""
+    op: int = 0
+    """0 for a run."""
+    requested_bytes: int | None = None
+    in_use_bytes: int | None = None
+    held_bytes: int | None = None

@@ -1,0 +1,159 @@
+"""Host memory by stack and over time, as plain values for reports, exports and comparisons."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import attrs
+
+from profiling_spec.records import MemoryLevel
+from profspec.analysis.scope import Scope
+from profspec.bundle.reader import Batch, Stream
+
+_SUMMED = (
+    "allocated_bytes",
+    "freed_bytes",
+    "allocations",
+    "frees",
+    "padding_bytes",
+    "estimated_bytes",
+    "untouched_bytes",
+)
+
+
+@attrs.frozen
+class StackBytes:
+    """The blocks that one stack allocated. Stack 0 is a thread that runs no Python."""
+
+    stream: Stream
+    stack: int
+    allocated_bytes: int
+    freed_bytes: int
+    allocations: int
+    frees: int
+    padding_bytes: int
+    estimated_bytes: int
+    untouched_bytes: int
+    peak_bytes: int
+    """What it held at its process's peak; for the runs of one name, at the peak of the largest of them."""
+
+    @property
+    def leaked_bytes(self) -> int:
+        """Not freed by the end of the session."""
+        return max(0, self.allocated_bytes - self.freed_bytes)
+
+
+class _AtPeak:
+    """What each stack of one stream held at the latest peak that the rows so far know of."""
+
+    def __init__(self) -> None:
+        self._peak = 0
+        self._live: dict[int, int] = defaultdict(int)
+        self._since: dict[int, int] = defaultdict(int)
+
+    def add(self, batch: Batch) -> None:
+        columns = ("stack", "allocated_bytes", "freed_bytes", "peak", "since_peak_bytes")
+        for stack, allocated, freed, peak, since in batch.rows(*columns):
+            self._live[stack] += allocated - freed
+            if peak > self._peak:
+                self._peak = peak
+                self._since.clear()
+            if since and peak == self._peak:
+                self._since[stack] += since
+
+    def held(self, stack: int) -> int:
+        return max(0, self._live.get(stack, 0) - self._since.get(stack, 0))
+
+
+def counted_runs(scope: Scope, batch: Batch) -> Batch:
+    """The rows of a table of runs that add up for the name in `scope`: a run's include those nested in it."""
+    index = scope.runs[batch.stream]
+
+    def counts(id: int) -> bool:
+        names = [state.name for state in index.lineage(id)]
+        return names[:1] == [scope.run] and scope.run not in names[1:]
+
+    verdicts = {id: counts(id) for id in set(batch["run"])}
+    return batch.where([verdicts[id] for id in batch["run"]])
+
+
+class _Largest(NamedTuple):
+    peak: int
+    run: int
+
+
+def _largest_runs(scope: Scope) -> dict[Stream, _Largest]:
+    largest: dict[Stream, _Largest] = {}
+    for batch in scope.batches("run_memory"):
+        for row in counted_runs(scope, batch).rows("peak_requested_bytes", "run"):
+            largest[batch.stream] = max(largest.get(batch.stream, _Largest(*row)), _Largest(*row))
+    return largest
+
+
+def bytes_by_stack(scope: Scope) -> list[StackBytes]:
+    """One entry for each stack of each process. Memory use grows with the stacks, not with the records."""
+    largest = {} if scope.run is None else _largest_runs(scope)
+    sums: dict[Stream, dict[int, list[int]]] = defaultdict(dict)
+    at_peak: dict[Stream, _AtPeak] = defaultdict(_AtPeak)
+    for batch in scope.batches("memory_site" if scope.run is None else "run_memory_site"):
+        if scope.run is None:
+            at_peak[batch.stream].add(batch)
+        else:
+            batch = counted_runs(scope, batch)
+            if batch.stream in largest:
+                chosen = largest[batch.stream].run
+                at_peak[batch.stream].add(batch.where([run == chosen for run in batch["run"]]))
+        stacks = sums[batch.stream]
+        for stack, *figures in batch.rows("stack", *_SUMMED):
+            before = stacks.get(stack)
+            stacks[stack] = list(map(int.__add__, before, figures)) if before else figures
+    return [
+        StackBytes(
+            stream, stack, **dict(zip(_SUMMED, figures, strict=True)), peak_bytes=at_peak[stream].held(stack)
+        )
+        for stream, stacks in sums.items()
+        for stack, figures in stacks.items()
+    ]
+
+
+def memory_over_time(scope: Scope, most: int = 1000) -> dict[Stream, list[MemoryLevel]]:
+    """Each whole process's memory, in at most `most` points. Points that are merged keep their highest figures."""
+    series: dict[Stream, _Series] = defaultdict(lambda: _Series(max(2, most)))
+    for batch in scope.batches("memory_level"):
+        for level in batch.records():
+            series[batch.stream].add(level)
+    return {stream: list(points.in_order()) for stream, points in series.items()}
+
+
+class _Series:
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self._width = 1
+        self._points: dict[int, MemoryLevel] = {}
+
+    def add(self, level: MemoryLevel) -> None:
+        self._put(level)
+        while len(self._points) > self._most:
+            points, self._points = self._points, {}
+            self._width *= 2
+            for point in points.values():
+                self._put(point)
+
+    def _put(self, level: MemoryLevel) -> None:
+        place = level.time // self._width
+        self._points[place] = _merged(self._points[place], level) if place in self._points else level
+
+    def in_order(self) -> Iterator[MemoryLevel]:
+        return (self._points[place] for place in sorted(self._points))
+
+
+def _merged(one: MemoryLevel, other: MemoryLevel) -> MemoryLevel:
+    def highest(name: str) -> int | None:
+        return max((v for v in (getattr(one, name), getattr(other, name)) if v is not None), default=None)
+
+    return attrs.evolve(
+        one if one.time > other.time else other,
+        highest_requested_bytes=max(one.highest_requested_bytes, other.highest_requested_bytes),
+        held_bytes=highest("held_bytes"),
+        resident_bytes=highest("resident_bytes"),
+    )
