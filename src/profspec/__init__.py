@@ -25,6 +25,8 @@ _HOMES = {
     "SessionStatus": "profiling_spec.sink",
     "Sink": "profiling_spec.sink",
     "UnsupportedSelectionError": "profiling_spec.errors",
+    "WorkCallbacks": "profspec.capture.work_callbacks",
+    "WorkQueue": "profspec._work_queue",
     "load": "profiling_spec.loading",
     "op": "profspec._marks",
     "open": "profspec._reading",
@@ -59,10 +61,12 @@ if TYPE_CHECKING:
     from profspec._marks import run as run
     from profspec._reading import Bundle as Bundle
     from profspec._reading import open as open
+    from profspec._work_queue import WorkQueue as WorkQueue
     from profspec.bundle.sinks import FileSink as FileSink
     from profspec.bundle.sinks import MemorySink as MemorySink
     from profspec.capture.session import Session as Session
     from profspec.capture.session import session as session
+    from profspec.capture.work_callbacks import WorkCallbacks as WorkCallbacks
 else:
 
     def __getattr__(name):

@@ -24,3 +24,18 @@ class region(op):
 
 def begin_run(name: str, own: None, nested: bool, /) -> None:
     """No session can be open here."""
+
+
+class _Item:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def abandon(self) -> None:
+        pass
+
+
+def enqueue(pool: object, function: Callable[..., Any], /) -> _Item:
+    return _Item(function)

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from profiling_spec.errors import (
     OutputError,
@@ -25,11 +26,23 @@ from profspec.capture.recording import Context, SessionRecorder
 from profspec.native import _native
 from profspec.native.feeds import HookCapture
 
+if TYPE_CHECKING:
+    from profspec.capture.work_callbacks import WorkCallbacks
+
 
 class LiveCapture:
     """Making one is a transaction: if it raises, no hook, thread or file is left."""
 
-    def __init__(self, plan: Plan, sink: Sink, *, run: str | None, whole_program: bool) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        sink: Sink,
+        *,
+        run: str | None,
+        whole_program: bool,
+        work_callbacks: "WorkCallbacks | None" = None,
+    ) -> None:
+        self._work_callbacks = work_callbacks
         self._sink, self._whole_program = sink, whole_program
         self._captures: list[tuple[str, Capture]] = []
         self._busy = threading.RLock()
@@ -66,6 +79,11 @@ class LiveCapture:
                 self._captures.append((step.producer.name, self._start_producer(step)))
             if run is None and plan.options.processes.children:
                 self._captures.append(("children", HookCapture(watch_children(self.recorder.report_problem))))
+            if self._work_callbacks is not None:
+                from profspec.capture.following.listeners import Listener
+
+                listener = Listener(self._work_callbacks, self.recorder.report_problem)
+                self._captures.append(("work_callbacks", listener))
             start = preamble(plan, self.recorder.stream, self.recorder.native.began, run)
             with _blaming_the_sink():
                 self._delivery.start(start, watch_signals=self._whole_program)

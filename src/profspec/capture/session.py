@@ -15,6 +15,7 @@ from profspec.capture.plan import Plan, make_plan
 
 if TYPE_CHECKING:
     from profspec.capture.live import LiveCapture
+    from profspec.capture.work_callbacks import WorkCallbacks
 
 
 def plan_capture(options: ProfileOptions, *, work_callbacks: bool = False) -> Plan | None:
@@ -43,10 +44,19 @@ class Session:
         output: str | os.PathLike[str] | None = None,
         sink: Sink | None = None,
         overwrite: bool = False,
+        work_callbacks: "WorkCallbacks | None" = None,
         _whole_program: bool = False,
     ) -> None:
         if output is not None and sink is not None:
             raise TypeError("give a session `output` or `sink`, not both")
+        if work_callbacks is not None:
+            from profspec.capture.work_callbacks import WorkCallbacks
+
+            if not isinstance(work_callbacks, WorkCallbacks):
+                raise TypeError(
+                    f"`work_callbacks` takes a WorkCallbacks, not {type(work_callbacks).__name__}"
+                )
+        self._work_callbacks = work_callbacks
         self._options = resolve(options)
         self._output, self._sink, self._overwrite = output, sink, overwrite
         self._whole_program = _whole_program
@@ -66,13 +76,15 @@ class Session:
         """Capture exactly what the options select, or raise and leave nothing behind."""
         if self._live and self._live.is_open:
             raise SessionStateError("this session is already open; end it first, or make another")
-        plan = plan_capture(self._options)
+        plan = plan_capture(self._options, work_callbacks=self._work_callbacks is not None)
         if plan is None:
             return self
         from profspec.capture.live import LiveCapture
 
         sink = self._sink if self._sink is not None else self._file_sink()
-        self._live = LiveCapture(plan, sink, run=None, whole_program=self._whole_program)
+        self._live = LiveCapture(
+            plan, sink, run=None, whole_program=self._whole_program, work_callbacks=self._work_callbacks
+        )
         self._path = sink.path if isinstance(sink, FileSink) else None
         return self
 

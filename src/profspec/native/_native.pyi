@@ -95,6 +95,45 @@ def adopt_task(coroutine: object, /) -> bool:
     """Follow an older task. True if it is in mid-step, whose end `settle_task` must then be called after."""
 
 def settle_task() -> None: ...
+def leave_runs() -> object:
+    """Make no run current in this context."""
+
+@final
+class WorkItem:
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def abandon(self) -> None: ...
+    def keep(self, anything: object, /) -> None:
+        """Hold a reference for as long as the item is queued."""
+
+@final
+class FanOut:
+    """The region of one map. It ends once it has been closed and its items are over."""
+
+    def enqueue(self, pool: object, function: Callable[..., Any], /) -> WorkItem:
+        """On any thread, for the run that began the map."""
+    def detach(self) -> None:
+        """What its thread submits from now on is not part of it."""
+    def close(self) -> None: ...
+
+def follow_pools(
+    queues: dict[int, tuple[str, int]] | None, find: Callable[[Any], tuple[str, int] | None] | None, /
+) -> None:
+    """A pool's name and ordinal come from `queues`, by its id, or else from `find`. None ends following."""
+
+def listen_to_work(on_enqueue: Callable[[], Callable[[int], None]] | None, /) -> None:
+    """What it returns for an item is called with 0 at the start and 1 at the stop, or with 2 for abandon."""
+
+def enqueue(pool: object, function: Callable[..., Any], arguments: tuple[Any, ...] = (), /) -> WorkItem:
+    """The arguments only help to name the function. With no session open the item just calls it."""
+
+def begin_fan_out(function: object, /) -> FanOut | None: ...
+def stand_in_submit(real: object, /) -> object: ...
+def stand_in_cancel(real: object, /) -> object: ...
+def stand_in_wait(real: object, /) -> object: ...
+def stand_in_around(
+    real: object, before: Callable[[list[Any], dict[str, Any]], Callable[[Any], object] | None], /
+) -> object:
+    """`before` may change the arguments. What it returns is called with the result, or with None after an error."""
 
 # Sampling
 

@@ -1,7 +1,9 @@
 """The Python that the extension calls, with the GIL, from `op`, `run` and a thread's first use."""
 
 import json
+import sys
 from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from profspec.native.decorating import decorate
@@ -16,6 +18,24 @@ greeters: list[Callable[[], None]] = []
 def greet_thread() -> None:
     for greet in greeters:
         greet()
+
+
+def greenlets_take_turns() -> bool:
+    """Whether a greenlet that this code switches to may be other work, and not just something that it calls."""
+    current = getattr(sys.modules.get("greenlet"), "getcurrent", None)
+    scheduled = "gevent.hub" in sys.modules or "eventlet.hubs" in sys.modules
+    return current is not None and (scheduled or current().parent is not None)
+
+
+def name_callable(function: object) -> str:
+    """`module.qualname`. It asks nothing of an instance, whose `__getattr__` could do anything."""
+    kind = type(function)
+    named: Any = function if issubclass(kind, FunctionType | BuiltinFunctionType | type) else kind
+    module = named.__module__
+    if module is None and kind is BuiltinFunctionType and not isinstance(named.__self__, ModuleType):
+        module = type(named.__self__).__module__
+    name = f"{module}.{named.__qualname__}" if module else str(named.__qualname__)
+    return name if named is function else f"{name}.__call__"
 
 
 def decorate_with_mark(recipe: tuple[Any, str, Any], function: Callable[..., Any]) -> Callable[..., Any]:

@@ -83,6 +83,9 @@ static int (*const PARTS[])(PyObject *) = {
     marks_init,
     work_init,
     tasks_init,
+    items_init,
+    fan_outs_init,
+    stand_ins_init,
     sampler_init,
 };
 

@@ -13,6 +13,9 @@ int runs_init(PyObject *module);
 int marks_init(PyObject *module);
 int work_init(PyObject *module);
 int tasks_init(PyObject *module);
+int items_init(PyObject *module);
+int fan_outs_init(PyObject *module);
+int stand_ins_init(PyObject *module);
 int sampler_init(PyObject *module);
 
 Recorder *recorder_from(PyObject *object);  // Borrowed. NULL with a TypeError if it is no Recorder.

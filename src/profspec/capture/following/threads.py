@@ -1,10 +1,13 @@
 """Learns threads' names, also of those that end before the next flush."""
 
+import sys
 import threading
 from typing import Any
 
 from profspec.native import _native, callbacks
 from profspec.native.patches import Patches
+
+_POOLS = ("concurrent.futures.thread", "multiprocessing.pool")
 
 
 def follow(patches: Patches) -> None:
@@ -15,6 +18,10 @@ def follow(patches: Patches) -> None:
         real(thread)
         _native.meet_thread(False)
         _native.name_thread(threading.get_native_id(), str(getattr(thread, "_name", "")))
+        # From 3.14 a thread may inherit its starter's context. A worker outlives the run that made the pool grow.
+        inherits = getattr(sys.flags, "thread_inherit_context", False) and getattr(thread, "_context", None)
+        if inherits and getattr(getattr(thread, "_target", None), "__module__", None) in _POOLS:
+            thread._context.run(_native.leave_runs)
 
     patches.replace(threading.Thread, "_set_ident", _set_ident)
     callbacks.greeters.append(greet)

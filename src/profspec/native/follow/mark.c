@@ -60,6 +60,29 @@ static PyObject *create_from_tuple(PyTypeObject *type, PyObject *arguments, PyOb
     return PyVectorcall_Call((PyObject *)type, arguments, keywords);
 }
 
+Span *span_open(Track *track, bool is_region, StringId name) {
+    Span *span = spare_spans;
+    if (span) spare_spans = span->next_of_mark;
+    else if (!(span = malloc(sizeof *span))) return NULL;
+    static const Span BLANK;  // Copying it is quicker than the string instruction that a literal compiles to.
+    Strand *strand = track->place.strand;
+    memcpy(span, &BLANK, sizeof BLANK);
+    span->references = 1;
+    span->is_region = is_region;
+    span->id = ++last_span_id;
+    span->parent = strand->op;
+    span->queue_ordinal = strand->queue_ordinal;
+    span->task = strand->task;
+    span->thread = track->tid;
+    span->name = name;
+    span->run = run_retain(current_run());
+    if (is_region && (span->outer_region = strand_region(strand))) span->outer_region->references++;
+    strand_push(strand, span);
+    if (!is_region) NOTIFY(op_begins, track, span);
+    span->start = clock_now();
+    return span;
+}
+
 static PyObject *enter(PyObject *self, PyObject *unused) {
     Mark *mark = (Mark *)self;
     Track *track = feed_wanted(FEED_RUNS) ? track_greeted() : NULL;
@@ -67,27 +90,10 @@ static PyObject *enter(PyObject *self, PyObject *unused) {
         mark->unrecorded++;
         return Py_NewRef(self);
     }
-    Span *span = spare_spans;
-    if (span) spare_spans = span->next_of_mark;
-    else if (!(span = malloc(sizeof *span))) return PyErr_NoMemory();
-    static const Span BLANK;  // Copying it is quicker than the string instruction that a literal compiles to.
-    Strand *strand = track->place.strand;
-    memcpy(span, &BLANK, sizeof BLANK);
-    span->references = 1;
-    span->is_region = Py_IS_TYPE(self, &RegionType);
-    span->id = ++last_span_id;
-    span->parent = strand->op;
-    span->queue_ordinal = strand->queue_ordinal;
-    span->task = strand->task;
-    span->thread = track->tid;
-    span->name = intern_object(mark->name);
-    span->run = run_retain(current_run());
+    Span *span = span_open(track, Py_IS_TYPE(self, &RegionType), intern_object(mark->name));
+    if (!span) return PyErr_NoMemory();
     span->next_of_mark = mark->open;
     mark->open = span;
-    if (span->is_region && (span->outer_region = strand_region(strand))) span->outer_region->references++;
-    strand_push(strand, span);
-    if (!span->is_region) NOTIFY(op_begins, track, span);
-    span->start = clock_now();
     return Py_NewRef(self);
 }
 
@@ -114,6 +120,15 @@ static void close_span(Span *span, PyObject *attributes) {
         Py_XDECREF(json);
     }
     span_release(span);
+}
+
+void region_settle(Span *region) {
+    if (--region->unsettled || !region->detached) return;
+    region->detached = false;
+    // Whoever is waiting for it wakes too late to say so.
+    int64_t since = region->strand ? region->strand->waiting_since : 0;
+    if (since && region->last_finish > since) region->wait += region->last_finish - since;
+    close_span(region, NULL);
 }
 
 static PyObject *leave(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {

@@ -51,6 +51,16 @@ int64_t runs_each_open(void (*visit)(const Run *run, void *argument), void *argu
     return newest;
 }
 
+void run_lose_meter(Run *run) {
+    for (; run; run = run->parent) run->unmetered |= !run->ended;
+}
+
+void runs_lose_meters(void) {
+    lock(LOCK_RUNS);
+    for (Run *run = listed_runs; run; run = run->next) run_lose_meter(run);
+    unlock(LOCK_RUNS);
+}
+
 void run_charge(Run *run, int64_t cpu, int64_t queue_wait) {
     for (; run; run = run->parent) {
         if (!run->ended) {
@@ -58,7 +68,7 @@ void run_charge(Run *run, int64_t cpu, int64_t queue_wait) {
             run->queue_wait += queue_wait;
         } else if (feed_wanted(FEED_RUNS)) {
             lock(LOCK_RUNS);
-            run->late_cpu += run->unmetered ? 0 : cpu;
+            run->late_cpu += run->unmetered || run->stranded ? 0 : cpu;
             run->late_queue_wait += queue_wait;
             list(run);
             unlock(LOCK_RUNS);
@@ -113,7 +123,7 @@ PyObject *current_run_handle(void) {
     PyObject *handle;
     if (PyContextVar_Get(run_variable, NULL, &handle) < 0) PyErr_Clear();
     Py_XDECREF(handle);  // The context keeps it.
-    return handle;
+    return run_from(handle) ? handle : NULL;
 }
 
 // One `with profspec.run(...)` block.
@@ -121,17 +131,12 @@ typedef struct {
     PyObject_HEAD
     PyObject *handle, *token;
     Run *run;  // The handle's. NULL once the block has ended.
+    Run *outer;  // The run that was current before it.
     Place before;
+    uint64_t context_version;
 } Block;
 
 static PyTypeObject BlockType;
-
-// Greenlets switch contexts with no hook of ours, which shows as a track that is not where the context is.
-static bool switched_unseen(Track *track, Run *current) {
-    if (!track->place.run || run_is_within(current, track->place.run)) return false;
-    for (Run *run = track->place.run; run; run = run->parent) run->unmetered |= !run->ended;
-    return true;
-}
 
 static PyObject *begin_run(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
     if (count != 3) return PyErr_Format(PyExc_TypeError, "begin_run takes a name, a recorder and a flag");
@@ -159,7 +164,9 @@ static PyObject *begin_run(PyObject *module, PyObject *const *arguments, Py_ssiz
         Py_DECREF(block);
         return NULL;
     }
-    bool lost = switched_unseen(track, current);
+    bool lost = track_lost_run(track, current);
+    block->outer = run_retain(current);
+    block->context_version = PyThreadState_Get()->context_ver;
     block->run = run;
     block->before = (Place){run_retain(lost ? current : track->place.run), NULL, lost ? NULL : track->place.context};
     NOTIFY(run_begins, run);
@@ -171,19 +178,40 @@ static PyObject *begin_run(PyObject *module, PyObject *const *arguments, Py_ssiz
     return (PyObject *)block;
 }
 
+// A switch to a greenlet that uses no mark leaves just one trace, which any Context.run leaves too.
+static bool may_have_switched(const Block *block) {
+    if (block->run->task || block->context_version == PyThreadState_Get()->context_ver) return false;
+    PyObject *answer = call_back("greenlets_take_turns", NULL, NULL);
+    if (!answer) PyErr_Clear();
+    Py_XDECREF(answer);
+    return answer == Py_True;
+}
+
+// The context in which the block began is out of reach and keeps the handle, so that now stands for the outer run.
+static void strand_block(Block *block) {
+    RunHandle *kept = (RunHandle *)block->handle, *own = (RunHandle *)RunHandleType.tp_alloc(&RunHandleType, 0);
+    if (!own) return PyErr_Clear();
+    own->run = kept->run;
+    own->run->stranded = true;
+    __atomic_store_n(&kept->run, run_retain(block->outer), __ATOMIC_RELEASE);
+    Py_SETREF(block->handle, (PyObject *)own);
+}
+
 static void leave_block(Block *block) {
+    if (may_have_switched(block)) run_lose_meter(block->run);
     Track *track = track_here();
     Run *current = current_run();
-    bool lost = track && switched_unseen(track, current);
+    bool lost = track && track_lost_run(track, current);
     if (lost) block->run->unmetered = true;
     // A generator may be closed in another context, or after a run that began later has become current.
-    if (current != block->run) return;
-    if (PyContextVar_Reset(run_variable, block->token) < 0) {
+    bool reset = current == block->run && PyContextVar_Reset(run_variable, block->token) == 0;
+    if (!reset) {
         PyErr_Clear();
-        return;
+        strand_block(block);
     }
-    if (!track) return;
-    bool same_strand = block->run->strand == track->place.strand && !lost;
+    if (!track || (!reset && track->place.run != block->run)) return;
+    bool same_strand = reset && !lost && block->run->strand == track->place.strand &&
+                       !(block->before.run && block->before.run->stranded);
     track_move(track, same_strand ? (Place){block->before.run, track->place.strand, block->before.context}
                                   : (Place){current_run(), track->place.strand, PyThreadState_Get()->context});
 }
@@ -220,6 +248,7 @@ static void destroy_block(PyObject *self) {
     Block *block = (Block *)self;
     if (block->run) close_run(block->run, clock_now(), NULL);
     run_release(block->before.run);
+    run_release(block->outer);
     Py_XDECREF(block->token);
     Py_XDECREF(block->handle);
     Py_TYPE(self)->tp_free(self);
@@ -244,8 +273,10 @@ static void destroy_handle(PyObject *self) {
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyObject *get_id(PyObject *self, void *unused) { return PyLong_FromLongLong(run_from(self)->id); }
-static PyObject *get_pending(PyObject *self, void *unused) { return PyLong_FromLongLong(run_from(self)->pending); }
+static PyObject *get_id(PyObject *self, void *unused) { return PyLong_FromLongLong(run_id(run_from(self))); }
+static PyObject *get_pending(PyObject *self, void *unused) {
+    return PyLong_FromLongLong(run_from(self) ? run_from(self)->pending : 0);
+}
 
 PyTypeObject RunHandleType = {
     PyVarObject_HEAD_INIT(NULL, 0)
@@ -261,9 +292,14 @@ static PyObject *get_current_run(PyObject *module, PyObject *unused) {
     return Py_NewRef(handle ? handle : Py_None);
 }
 
+static PyObject *leave_runs(PyObject *module, PyObject *unused) {
+    return current_run_handle() ? PyContextVar_Set(run_variable, Py_None) : Py_NewRef(Py_None);
+}
+
 int runs_init(PyObject *module) {
     static PyMethodDef functions[] = {
         {"begin_run", (PyCFunction)(void (*)(void))begin_run, METH_FASTCALL},
+        {"leave_runs", leave_runs, METH_NOARGS},
         {"current_run", get_current_run, METH_NOARGS},
         {NULL},
     };

@@ -24,6 +24,7 @@ typedef struct Run {
     StringId name;
     bool ended, discarded;
     bool unmetered;  // Its thread switched to other work in a way that we cannot see, so its CPU time is unknown.
+    bool stranded;   // Its block ended where it was not current, so a thread may be left in it by mistake.
     int64_t cpu, queue_wait, parallel_wait, pending;
     int64_t last_finish;  // Of one of its work items.
 
@@ -68,5 +69,7 @@ static inline Run *current_run(void) { return run_from(current_run_handle()); }
 // Visits the open runs under LOCK_RUNS, and returns the highest id that has been open. Needs no GIL.
 int64_t runs_each_open(void (*visit)(const Run *run, void *argument), void *argument);
 
+void run_lose_meter(Run *run);  // For it and the runs around it. Accepts NULL.
+void runs_lose_meters(void);    // For all that are open, when following ends.
 void run_charge(Run *run, int64_t cpu, int64_t queue_wait);
 void runs_settle(Recorder *recorder);  // Brings the CPU time of the runs that it hears up to now.

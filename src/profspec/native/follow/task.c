@@ -17,9 +17,7 @@ typedef struct Task {
     // While it is suspended:
     Run *run;
     int thread;
-    int64_t suspended_at, sampled_to;
-    // While it runs:
-    Place before;
+    int64_t sampled_to;
 } Task;
 
 static Map tasks;  // By coroutine.
@@ -54,7 +52,7 @@ static Task *adopt(PyObject *coroutine, Run *run, int thread) {
     if (generator_is_new(coroutine) || generator_is_running(coroutine)) return task;
     task->run = run_retain(run);
     task->thread = thread;
-    task->suspended_at = task->sampled_to = following_since;
+    task->strand.waiting_since = task->sampled_to = following_since;
     return task;
 }
 
@@ -67,7 +65,7 @@ static void release(Task *task) {
 }
 
 static void sample_wait(Task *task, int64_t now) {
-    int64_t weight = task->suspended_at && !task->running ? sampler_weigh_wait(now - task->sampled_to) : 0;
+    int64_t weight = task->strand.waiting_since && !task->running ? sampler_weigh_wait(now - task->sampled_to) : 0;
     task->sampled_to = now;
     if (weight) sampler_publish_wait(now, weight, stack_of_awaiting(task->coroutine), task->thread, task->strand.task,
                                      task->run);
@@ -82,24 +80,28 @@ static void remove_task(Task *task) {
 }
 
 static void resume(Task *task, Track *track) {
-    if (task->suspended_at) {
+    if (task->strand.waiting_since) {
         sample_wait(task, clock_now());
-        strand_waited(&task->strand, task->run, task->suspended_at);
+        strand_waited(&task->strand, task->run);
     }
     task->running = true;
     task->references++;
-    task->before = track_visit(track, current_run(), &task->strand);
+    track_visit(track, current_run(), &task->strand);
 }
 
+static void settle_loose_task(Track *track);
+
 static void suspend(Task *task, Track *track) {
+    // If following ended and began again within this step, the same coroutine was met a second time.
+    settle_loose_task(track);
     Run *earlier = task->run;
     task->run = run_retain(track->place.run);
     task->thread = track->tid;
     task->running = false;
-    track_return(track, task->before);
+    track_return(track, &task->strand);
     run_release(earlier);
     if (task->coroutine && generator_is_done(task->coroutine)) remove_task(task);
-    else task->suspended_at = task->sampled_to = clock_now();
+    else task->strand.waiting_since = task->sampled_to = clock_now();
     release(task);
 }
 
@@ -115,7 +117,7 @@ static void settle_loose_task(Track *track) {
 // NULL if this is no step of a task, but one coroutine awaiting another.
 static Task *begin_step(PyObject *coroutine, bool throwing) {
     Track *track = following ? track_greeted() : NULL;
-    if (!track || track->hidden) return NULL;
+    if (!track || track->hidden || !following) return NULL;  // The greeting lets other threads end a session.
     settle_loose_task(track);
     Task *task = task_of(coroutine);
     Frame *caller = *thread_frame_slot(PyThreadState_Get());
@@ -165,7 +167,8 @@ static int hooked_task_init(PyObject *self, PyObject *arguments, PyObject *keywo
     Task *task = track && following && !track->hidden && !task_of(coroutine) ? add_task(coroutine) : NULL;
     if (task) {
         // Before the real one, which takes an eager task's first step.
-        work_enqueue(&task->work, track, LOOP, function_name_here(generator_frame(coroutine)));
+        work_enqueue(&task->work, track, LOOP, function_name_here(generator_frame(coroutine)), current_run(),
+                     strand_region(track->place.strand));
         task->strand.task = task->work.id;
     }
     return real_task_init(self, arguments, keywords);
@@ -189,6 +192,7 @@ static PyObject *follow_tasks(PyObject *module, PyObject *argument) {
         following_since = clock_now();
         Py_RETURN_NONE;
     }
+    runs_lose_meters();
     Map followed = tasks;
     tasks = (Map){0};
     MAP_EACH(entry, &followed) {

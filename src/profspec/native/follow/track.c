@@ -24,7 +24,7 @@ static void on_thread_exit(void *value) {
     NOTIFY(track_ends, track);
     run_release(track->place.run);
     // A generator that was left inside an op still points here, and only the GIL's holder may change that.
-    if (track->own_strand.top) return;
+    if (__atomic_load_n(&track->own_strand.span_count, __ATOMIC_ACQUIRE)) return;
     strand_end(&track->own_strand);
     free(track);
 }
@@ -86,16 +86,37 @@ void track_move(Track *track, Place place) {
     if (place.run != left) run_release(left);
 }
 
-Place track_visit(Track *track, Run *run, Strand *strand) {
-    Place before = track->place;
-    run_retain(before.run);
+void track_visit(Track *track, Run *run, Strand *strand) {
+    strand->before = track->place;
+    run_retain(strand->before.run);
     track_move(track, (Place){run, strand, PyThreadState_Get()->context});
-    return before;
 }
 
-void track_return(Track *track, Place before) {
-    track_move(track, before);
-    run_release(before.run);
+void track_return(Track *track, Strand *strand) {
+    Place before = strand->before;
+    strand->before = (Place){0};
+    if (track->place.strand == strand) {
+        track_move(track, before);
+        run_release(before.run);
+        return;
+    }
+    // Greenlets end their visits in any order. The one that began next must not return to this strand.
+    Strand *next = track->place.strand;
+    while (next->before.strand && next->before.strand != strand) next = next->before.strand;
+    Run *left = before.run;
+    if (next->before.strand) {
+        left = next->before.run;
+        next->before = before;
+    }
+    run_lose_meter(track->place.run);
+    run_lose_meter(left);
+    run_release(left);
+}
+
+bool track_lost_run(Track *track, const Run *current) {
+    if (!track->place.run || run_is_within(current, track->place.run)) return false;
+    run_lose_meter(track->place.run);
+    return true;
 }
 
 void runs_settle(Recorder *recorder) {
@@ -118,6 +139,7 @@ void strand_push(Strand *strand, Span *span) {
     span->strand = strand;
     span->below = strand->top;
     strand->top = span;
+    strand->span_count++;
     note_innermost_op(strand);
 }
 
@@ -130,6 +152,7 @@ void strand_unlink(Span *span) {
     span->strand = NULL;
     *link = span->below;
     note_innermost_op(strand);
+    __atomic_store_n(&strand->span_count, strand->span_count - 1, __ATOMIC_RELEASE);
 }
 
 void strand_end(Strand *strand) {
@@ -139,11 +162,14 @@ void strand_end(Strand *strand) {
 
 Span *strand_region(const Strand *strand) {
     Span *span = strand->top;
-    while (span && !span->is_region) span = span->below;
+    while (span && (!span->is_region || span->detached)) span = span->below;
     return span;
 }
 
-void strand_waited(Strand *strand, Run *run, int64_t since) {
+void strand_waited(Strand *strand, Run *run) {
+    int64_t since = strand->waiting_since;
+    if (!since) return;
+    strand->waiting_since = 0;
     for (; run; run = run->parent)
         if (run->strand == strand && !run->ended && run->last_finish > since)
             run->parallel_wait += run->last_finish - since;

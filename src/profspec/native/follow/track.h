@@ -19,12 +19,24 @@ typedef struct Span {
     // For a region. The figures include those of the regions inside it.
     struct Span *outer_region;
     int64_t items, finished_items, work, longest, wait, last_finish;
+    int64_t unsettled;  // Its items that are not over yet, and for a map, whoever may still add some.
+    bool detached;      // A map whose call has returned. It takes no more of its strand's work, and ends with its own.
 
     void *slots[SLOT_COUNT];
 } Span;
 
+typedef struct {
+    Run *run;
+    struct Strand *strand;
+    // The context in which `run` is current. If the thread is in another, it switched without our seeing it.
+    const void *context;
+} Place;
+
 typedef struct Strand {
     Span *top;
+    int span_count;         // A thread that exits reads it without the GIL.
+    Place before;           // While a track visits it: where that track was. Holds a reference to its run.
+    int64_t waiting_since;  // 0 unless it is blocked or suspended.
     int64_t task;           // 0 unless it is a task.
     int64_t queue_ordinal;  // -1 unless it is a pool's work item.
     // Of the innermost open op, or 0. Its own thread may read these without the GIL.
@@ -34,13 +46,6 @@ typedef struct Strand {
 } Strand;
 
 #define NEW_STRAND ((Strand){.queue_ordinal = -1})
-
-typedef struct {
-    Run *run;
-    Strand *strand;
-    // The context in which `run` is current. If the thread is in another, it switched without our seeing it.
-    const void *context;
-} Place;
 
 typedef struct Track {
     int tid;
@@ -79,18 +84,22 @@ void tracks_forget_others(void);
 
 // With the GIL, on the track's own thread. Charges the run that it leaves for the CPU time used there.
 void track_move(Track *track, Place place);
-// A visit ends where it began: `track_return` takes what `track_visit` returned.
-Place track_visit(Track *track, Run *run, Strand *strand);
-void track_return(Track *track, Place before);
+// A visit ends where it began. The strand must not lie on the C stack, which greenlets move.
+void track_visit(Track *track, Run *run, Strand *strand);
+void track_return(Track *track, Strand *strand);
+// Whether a greenlet switch has taken the thread out of its track's run, whose CPU time is then unknown.
+bool track_lost_run(Track *track, const Run *current);
 
 void strand_unlink(Span *span);
 void strand_push(Strand *strand, Span *span);
 void strand_end(Strand *strand);  // Before its memory is freed.
 Span *strand_region(const Strand *strand);
-// The strand has been blocked or suspended since then. If its own work finished meanwhile, it was waiting for that.
-void strand_waited(Strand *strand, Run *run, int64_t since);
+// Its wait is over. If its own work finished meanwhile, it was waiting for that.
+void strand_waited(Strand *strand, Run *run);
 
+Span *span_open(Track *track, bool is_region, StringId name);  // NULL if memory ran out.
 void span_release(Span *span);
+void region_settle(Span *region);  // Takes one from `unsettled`. It may let go of the GIL.
 
 // For producers that measure ops and runs. Any member may be NULL. None may run Python code or raise.
 // They are called with the GIL, but for the two that say otherwise.

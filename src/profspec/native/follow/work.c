@@ -21,12 +21,14 @@ static void record(Work *work, Track *track, StringId event, int64_t now) {
     publish(&QUEUE_EVENT, row, work->run, admit_since, &work->enqueued);
 }
 
-void work_enqueue(Work *work, Track *track, Queue queue, StringId function) {
-    *work = (Work){WORK_QUEUED, next_work_id(), clock_now(), 0, queue, function, run_retain(current_run()),
-                   strand_region(track->place.strand)};
-    for (Run *run = work->run; run; run = run->parent) run->pending++;
-    for (Span *region = work->region; region; region = region->outer_region) region->items++;
-    if (work->region) work->region->references++;
+void work_enqueue(Work *work, Track *track, Queue queue, StringId function, Run *run, Span *region) {
+    *work = (Work){WORK_QUEUED, next_work_id(), clock_now(), 0, queue, function, run_retain(run), region};
+    if (region) {
+        region->references++;
+        region->unsettled++;
+    }
+    for (; run; run = run->parent) run->pending++;
+    for (; region; region = region->outer_region) region->items++;
     record(work, track, ENQUEUE, work->enqueued);
 }
 
@@ -43,9 +45,11 @@ void work_forget(Work *work) {
     work->state = WORK_OVER;
     for (Run *run = work->run; run; run = run->parent) run->pending--;
     run_release(work->run);
-    span_release(work->region);
+    Span *region = work->region;
     work->run = NULL;
     work->region = NULL;
+    if (region) region_settle(region);
+    span_release(region);
 }
 
 void work_stop(Work *work, Track *track) {

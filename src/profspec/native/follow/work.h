@@ -20,8 +20,7 @@ typedef struct {
 
 int64_t next_work_id(void);
 
-// The item belongs to the current run and region.
-void work_enqueue(Work *work, Track *track, Queue queue, StringId function);
+void work_enqueue(Work *work, Track *track, Queue queue, StringId function, Run *run, Span *region);
 // Each does nothing unless the item is in the state before it.
 void work_start(Work *work, Track *track);
 void work_stop(Work *work, Track *track);
