@@ -28,6 +28,8 @@ class Capabilities:
     counters: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
     settings: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
     """Switches, such as `tracing.python_calls`, of which one must be on for this producer to be planned."""
+    counter_summaries: Mapping[str, str] = attrs.field(factory=dict, hash=False, kw_only=True)
+    """A few words on each counter, for `profspec list counters`."""
 
 
 @attrs.frozen

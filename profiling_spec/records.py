@@ -317,6 +317,8 @@ class CounterSample:
     """An outer op of the same name was open, so totals must not count `value` again."""
     thread: int = 0
     run: int = 0
+    continued: bool = False
+    """A later stretch of a traced generator or coroutine: it adds to the value, and is not another op."""
 
 
 @_table("counter_range", "counter_ranges")
@@ -330,6 +332,8 @@ class CounterRange:
     start: int
     wall_ns: int
     run: int = 0
+    continued: bool = False
+    """What the run's work added after its block had ended. A run's value is the sum of its records."""
 
 
 @_table("metric")

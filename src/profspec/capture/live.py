@@ -24,7 +24,7 @@ from profspec.capture.plan import Plan, Step
 from profspec.capture.preamble import preamble
 from profspec.capture.recording import Context, SessionRecorder
 from profspec.native import _native
-from profspec.native.feeds import HookCapture
+from profspec.native.feeds import HookCapture, own_io
 
 if TYPE_CHECKING:
     from profspec.capture.work_callbacks import WorkCallbacks
@@ -64,7 +64,7 @@ class LiveCapture:
         debug("session began", profile=plan.options.name, producers=[name for name, _ in self._captures])
 
     def _start(self, plan: Plan, run: str | None) -> None:
-        with open_sessions.changing, contextlib.ExitStack() as undo:
+        with open_sessions.changing, own_io(), contextlib.ExitStack() as undo:
             open_sessions.join(self)
             undo.callback(open_sessions.leave, self)
             try:
@@ -112,7 +112,7 @@ class LiveCapture:
             self._guarded(name, capture.stop)
 
     def flush(self) -> None:
-        with self._busy:
+        with self._busy, own_io():
             if not self.is_open:
                 return
             for name, capture in self._captures:
@@ -122,7 +122,7 @@ class LiveCapture:
             self._delivery.hand_over()
 
     def end(self) -> None:
-        with self._busy:
+        with self._busy, own_io():
             if not self.is_open:
                 return
             self.is_open = False

@@ -22,6 +22,7 @@ class BackendSurvey:
     reason: str | None
     families: dict[str, str | None] = attrs.Factory(dict)
     counters: dict[str, str | None] = attrs.Factory(dict)
+    counter_summaries: dict[str, str] = attrs.Factory(dict)
 
 
 def survey() -> Iterator[BackendSurvey]:
@@ -36,11 +37,13 @@ def survey() -> Iterator[BackendSurvey]:
 def _survey_of(name: str, backend: Backend) -> BackendSurvey:
     absence = why_no_capture() or why_absent(backend)
     offers = [producer.capabilities for producer in backend.producers]
+    summaries = {counter: text for offer in offers for counter, text in offer.counter_summaries.items()}
+    places = {counter: place for place, counter in enumerate(summaries)}
     counted = {
         (counter, family): absence or _why_refused(name, family, counter)
         for offer in offers
         for family in offer.families & COUNTED
-        for counter in sorted(offer.counters)
+        for counter in sorted(offer.counters, key=lambda counter: (places.get(counter, len(places)), counter))
     }
     counters = {
         counter: _unless_one_works([reason for (each, _), reason in counted.items() if each == counter])
@@ -54,7 +57,7 @@ def _survey_of(name: str, backend: Backend) -> BackendSurvey:
             reason = absence or _why_refused(name, family)
         families[family_names(family)[0]] = reason
     return BackendSurvey(
-        name, backend.summary, _unless_one_works(list(families.values())), families, counters
+        name, backend.summary, _unless_one_works(list(families.values())), families, counters, summaries
     )
 
 
@@ -72,5 +75,8 @@ def _why_refused(backend: str, family: DataFamily, counter: str | None = None) -
     try:
         make_plan(options)
     except (InvalidProfileError, UnsupportedSelectionError) as error:
-        return error.problems[0].reason.removeprefix(f"{backend}: ")
+        problem = error.problems[0]
+        reason = problem.reason.removeprefix(f"{backend}: ")
+        helps = counter and problem.remedy and "profspec list" not in problem.remedy
+        return f"{reason}: {problem.remedy}" if helps else reason
     return None

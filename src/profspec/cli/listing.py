@@ -78,9 +78,12 @@ def _backends() -> list[_Entry]:
 
 def _counters() -> list[_Entry]:
     return [
-        _entry(counter, f"from {each.name}", reason, backend=each.name)
+        _entry(
+            counter, f"{each.name}: {summary}" if summary else f"from {each.name}", reason, backend=each.name
+        )
         for each in survey()
         for counter, reason in each.counters.items()
+        for summary in [each.counter_summaries.get(counter)]
     ]
 
 

@@ -135,6 +135,31 @@ def stand_in_around(
 ) -> object:
     """`before` may change the arguments. What it returns is called with the result, or with None after an error."""
 
+# Counters and metrics
+
+def start_counting(
+    recorder: Recorder, members: list[tuple[int, str]], samples: bool, interval_ns: int, /
+) -> None:
+    """A member is a set's id and a counter. An interval of 0 means no ranges."""
+
+def stop_counting(recorder: Recorder, /) -> bool:
+    """False if another thread was still working for a run that had ended."""
+
+def probe_events(counters: list[str], ranges: bool, /) -> int:
+    """0 if perf_event_open counts these together, else an errno."""
+
+def excuse_io(beginning: bool, /) -> None:
+    """Between True and False, what this thread reads and writes is not counted as the program's."""
+
+def count_collection(phase: str, info: dict[str, int], /) -> None: ...
+def watch_greenlets(greenlet: object, /) -> bool:
+    """Takes the module, or None to stop. False if its switches cannot be seen."""
+
+def start_metrics(recorder: Recorder, interval_ns: int, files: list[tuple[str, bytes, str, float]], /) -> None:
+    """A file is a metric's name, a path, the start of the line that holds its number, and a factor."""
+
+def stop_metrics(recorder: Recorder, /) -> None: ...
+
 # Sampling
 
 def start_sampling(recorder: Recorder, period_ns: int, /) -> None: ...
@@ -142,3 +167,21 @@ def stop_sampling(recorder: Recorder, /) -> bool:
     """False if the kernel would not say which threads waited for the GIL."""
 
 def sample_waiting_tasks(recorder: Recorder, /) -> None: ...
+
+# Tracing
+
+def start_tracing(recorder: Recorder, of_lines: bool, by_evaluator: bool, count_cycles: bool, /) -> bool:
+    """True if no other session is tracing with its pattern."""
+
+def flush_tracing(recorder: Recorder, of_lines: bool, /) -> list[tuple[int, str, int, int]]:
+    """Both return the traced functions whose source was not found: id, file, first line and last line."""
+
+def stop_tracing(recorder: Recorder, of_lines: bool, /) -> list[tuple[int, str, int, int]]: ...
+def evaluator_rival() -> str | None:
+    """The library that holds the frame-evaluation hook, if another does."""
+
+def line_rival() -> str | None:
+    """On 3.11, another tool's trace function, if a thread has one."""
+
+def monitor_with(tool: int, set_local_events: object, disable: object, /) -> dict[str, object]:
+    """From 3.12. Returns the callback for each event. A tool of -1 means that the id has been given up."""

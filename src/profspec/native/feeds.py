@@ -1,6 +1,7 @@
 """What a built-in producer needs in order to let C write its records."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
 import attrs
 
@@ -22,6 +23,16 @@ class HookCapture:
 
     def abandon(self) -> None:
         self.stop()
+
+
+@contextlib.contextmanager
+def own_io() -> Iterator[None]:
+    """What this thread reads and writes meanwhile is the profiler's, and stays out of the program's counters."""
+    _native.excuse_io(True)
+    try:
+        yield
+    finally:
+        _native.excuse_io(False)
 
 
 def subscribe(context: ProducerContext, *feeds: str) -> HookCapture:

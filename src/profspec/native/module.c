@@ -87,6 +87,9 @@ static int (*const PARTS[])(PyObject *) = {
     fan_outs_init,
     stand_ins_init,
     sampler_init,
+    tracer_init,
+    counters_init,
+    metrics_init,
 };
 
 PyMODINIT_FUNC PyInit__native(void) {

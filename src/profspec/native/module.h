@@ -17,6 +17,9 @@ int items_init(PyObject *module);
 int fan_outs_init(PyObject *module);
 int stand_ins_init(PyObject *module);
 int sampler_init(PyObject *module);
+int tracer_init(PyObject *module);
+int counters_init(PyObject *module);
+int metrics_init(PyObject *module);
 
 Recorder *recorder_from(PyObject *object);  // Borrowed. NULL with a TypeError if it is no Recorder.
 

@@ -1,6 +1,7 @@
 // A recorder's intake: the buffer, the filter and the ledger.
 #include "cpython.h"
 
+#include "count/io.h"
 #include "record/recorder.h"
 #include "record/writer.h"
 #include "support/clock.h"
@@ -60,14 +61,7 @@ void recorder_count_loss(Recorder *recorder, const char *family, const char *cau
         fail_locked(recorder, "memory ran out");
 }
 
-bool recorder_add(Recorder *recorder, const Table *table, const int64_t *row) {
-    if (recorder->closed) return false;
-    bool full = recorder->buffered >= recorder->capacity;
-    if (table->when_full != KEEP && (recorder->failed || (full && table->when_full == DROP_AND_COUNT))) {
-        recorder_count_loss(recorder, table->family, recorder->failed ? "session failed" : "buffer full", 1, false);
-        return false;
-    }
-    size_t added = batch_add(&recorder->batches[table->index], table, row);
+static void note_added(Recorder *recorder, const Table *table, size_t added) {
     if (!added) fail_locked(recorder, "memory ran out");
     recorder->buffered += added;
     if ((recorder->buffered >= FLUSH_AT_BYTES || recorder->buffered * 2 >= recorder->capacity) &&
@@ -76,7 +70,29 @@ bool recorder_add(Recorder *recorder, const Table *table, const int64_t *row) {
         writer_wake();
     }
     recorder->matched |= table->when_full == FLUSH_OR_FAIL;
+}
+
+bool recorder_add(Recorder *recorder, const Table *table, const int64_t *row) {
+    if (recorder->closed) return false;
+    bool full = recorder->buffered >= recorder->capacity;
+    if (table->when_full != KEEP && (recorder->failed || (full && table->when_full == DROP_AND_COUNT))) {
+        recorder_count_loss(recorder, table->family, recorder->failed ? "session failed" : "buffer full", 1, false);
+        return false;
+    }
+    note_added(recorder, table, batch_add(&recorder->batches[table->index], table, row));
     return full && table->when_full == FLUSH_OR_FAIL;
+}
+
+int64_t *recorder_extend(Recorder *recorder, const Table *table, size_t count) {
+    if (recorder->closed) return NULL;
+    if (recorder->failed) {
+        recorder_count_loss(recorder, table->family, "session failed", (int64_t)count, false);
+        return NULL;
+    }
+    size_t size = count * 8 * (size_t)table->width;
+    int64_t *rows = buffer_extend(&recorder->batches[table->index].rows, size);
+    note_added(recorder, table, rows ? size : 0);
+    return rows;
 }
 
 static bool must_wait(Recorder *recorder) {
@@ -88,6 +104,7 @@ void recorder_make_room(Recorder *recorder) {
     // A sink written in Python needs the GIL. Otherwise keeping it spares the program a switch of threads.
     PyThreadState *thread = holding_gil() ? PyThreadState_Get() : NULL;
     int error = errno;
+    io_excuse_begin();
     if (thread && recorder->paced) PyEval_SaveThread();
     for (int64_t deadline = clock_now() + PATIENCE; must_wait(recorder); clock_sleep(50000)) {
         if (!recorder->paced) recorder_flush(recorder, FLUSH_PERIODIC);
@@ -96,6 +113,7 @@ void recorder_make_room(Recorder *recorder) {
                                     "a larger output.buffer or a narrower capture_filter");
         if (!must_wait(recorder)) break;
     }
+    io_excuse_end();
     if (thread && recorder->paced) PyEval_RestoreThread(thread);
     errno = error;
 }

@@ -17,6 +17,7 @@ enum { CLOSE_AND_UNSHARE = 2 };
 static Background *_Atomic all;
 static int parked;
 static _Atomic int64_t cpu_of_ended;
+void (*_Atomic background_watcher)(Background *background, bool ending);
 
 void bell_ring(Bell *bell) {
     if (!atomic_load(bell) && !atomic_exchange(bell, 1)) syscall(SYS_futex, bell, FUTEX_WAKE_PRIVATE, 1);
@@ -46,8 +47,11 @@ static void *run(void *argument) {
     background->tid = (int)syscall(SYS_gettid);
     prctl(PR_SET_NAME, background->name);
     background->descriptors_apart = background->own_descriptors && part_with_descriptors();
+    int tid = background->tid;
+    if (background_watcher) background_watcher(background, false);
     background->main();
-    int tid = atomic_exchange(&background->tid, 0);
+    if (background_watcher) background_watcher(background, true);
+    background->tid = 0;
     cpu_of_ended += clock_read(CLOCK_THREAD_CPUTIME_ID);
     return (void *)(intptr_t)tid;
 }
@@ -94,6 +98,14 @@ int background_start(Background *background) {
 void background_stop(Background *background) {
     background->wanted = false;
     halt(background);
+}
+
+Background *backgrounds_first(void) { return all; }
+
+bool is_background(int tid) {
+    Background *background = all;
+    while (background && background->tid != tid) background = background->next;
+    return background != NULL;
 }
 
 int64_t backgrounds_cpu_time(void) {

@@ -31,6 +31,11 @@ void background_stop(Background *background);
 // Sleeps until the deadline or the bell. False means that the thread must return.
 bool background_wait(Background *background, int64_t deadline);
 
+// Called on a background's own thread, before and after its `main`.
+extern void (*_Atomic background_watcher)(Background *background, bool ending);
+Background *backgrounds_first(void);
+bool is_background(int tid);
+
 int64_t backgrounds_cpu_time(void);  // Of all such threads there have been.
 void backgrounds_park(void);
 int backgrounds_resume(void);

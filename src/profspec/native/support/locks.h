@@ -5,11 +5,13 @@
 #include <pthread.h>
 
 typedef enum {
+    LOCK_GAUGE,    // The gauge's routines.
     LOCK_SAMPLER,  // The sampler's cadences. CPython's lock on its thread list comes next.
     // Held while other threads' memory is read without the GIL, and taken before such memory is freed.
     // It also guards the list of tracks and the cache of code objects.
     LOCK_BARRIER,
     LOCK_RUNS,   // The list of open runs.
+    LOCK_COUNTERS,  // Threads' meters, and the accounts of tasks and runs.
     LOCK_ROWS,   // Every recorder's buffered rows, and who listens.
     LOCK_NAMES,  // Interned strings, functions and frames.
     LOCK_COUNT,
