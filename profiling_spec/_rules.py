@@ -42,6 +42,17 @@ def _needs(profile: dict[str, Any], counter_family_misspelt: bool) -> Iterator[_
     if not profile.get("counter_sets"):
         remedy = "add one, as in counter_sets: [{name: sched, counters: [cpu_time]}]"
         yield from (("data_families", name, "this family needs a counter set", remedy) for name in counted)
+    output = profile.get("output") or {}
+    if (limit := limit_of(output.get("max_total"))) and limit[0]:
+        size, age = (limit_of(output.get(key)) or (0,) for key in ("rotate_size", "rotate_age"))
+        if not (0 < size[0] <= limit[0] if size[0] else age[0]):
+            reason = "only whole pieces are deleted, and no piece would end within this limit"
+            yield (
+                "output.max_total",
+                "",
+                reason,
+                "set output.rotate_size to a part of it, or output.rotate_age",
+            )
     if "executable_traces" in families and "executable_function_pattern" not in (
         profile.get("capture_filter") or {}
     ):

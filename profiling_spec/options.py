@@ -111,6 +111,10 @@ class Output:
     path: str = "{program}-{time}-{pid}.pspec"
     buffer_bytes: int = 8 * 1024 * 1024
     flush_interval_ns: int = 250_000_000
+    rotate_size_bytes: int = 0
+    rotate_age_ns: int = 0
+    max_total_bytes: int = 0
+    """0, here and for the two before, means no such limit."""
 
 
 @attrs.frozen
@@ -261,6 +265,9 @@ class ProfileOptions:
                 "path": self.output.path,
                 "buffer": with_unit(self.output.buffer_bytes, SIZE),
                 "flush_interval": with_unit(self.output.flush_interval_ns, DURATION),
+                "rotate_size": with_unit(self.output.rotate_size_bytes, SIZE),
+                "rotate_age": with_unit(self.output.rotate_age_ns, DURATION),
+                "max_total": with_unit(self.output.max_total_bytes, SIZE),
             },
             "budgets": [budget._to_mapping() for budget in self.budgets],
             "plugins": thaw(self.plugins),

@@ -7,6 +7,7 @@ from typing import Any
 
 from profiling_spec.errors import ProfspecError
 from profspec.analysis.run_index import RunIndex
+from profspec.bundle.pieces import join_pieces
 from profspec.bundle.reader import Batch, BundleReader, Stream
 
 _RUN_COLUMNS = {"run": "id", "late_work": "owner"}
@@ -31,7 +32,7 @@ def begin_field(stream: Stream, *path: str) -> Any:
 
 class Scope:
     def __init__(self, readers: Sequence[BundleReader], run: str | None = None) -> None:
-        self.readers = readers
+        self.readers = readers = join_pieces(readers)
         self.run = run
         unique: dict[int, Stream] = {}
         for reader in readers:

@@ -13,7 +13,7 @@ CHUNK_HEADER_SIZE = 32
 MAX_PAYLOAD = 256 << 20
 MAX_ROWS = 65_536
 
-BEGIN, TABLES, END, EXIT = 1, 2, 3, 4
+BEGIN, TABLES, END, EXIT, STANDING = 1, 2, 3, 4, 5
 
 CHUNK_FIELDS = struct.Struct("<4sIQIII")
 """Magic, kind, stream, sequence, the payload's length and its CRC."""

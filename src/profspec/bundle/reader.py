@@ -38,6 +38,9 @@ class Stream:
         self.begin: dict[str, Any] = {}
         self.end: dict[str, Any] | None = None
         self.exit: dict[str, Any] | None = None
+        self.resumed: dict[str, int] = {}
+        """If its earlier pieces are not here, the totals of `Progress` at the point where it starts."""
+        self._first_sequence = 0
         self.kinds: set[str] = set()
         """The tables in which it has rows."""
         self._strings = _Strings({0: ""})
@@ -46,6 +49,22 @@ class Stream:
 
     def __repr__(self) -> str:
         return f"<Stream {self.id:#x} of pid {self.begin.get('pid')}>"
+
+    @property
+    def is_continued(self) -> bool:
+        """Whether it goes on in a later piece, which is not here."""
+        return self.end is not None and self.end.get("status") == "continued"
+
+    def _begin(self, begin: dict[str, Any], sequence: int) -> None:
+        self.end = None
+        if self.begin:
+            return
+        self.begin, resumed = begin, begin.get("resumed")
+        times = [begin.get(key) for key in ("began", "began_unix_ns")]
+        if isinstance(resumed, dict) and all(type(each) is int for each in (*times, *resumed.values())):
+            self.resumed, self._first_sequence = resumed, sequence
+            begin["began_unix_ns"] += resumed.get("time", 0) - begin["began"]
+            begin["began"] = resumed.get("time", 0)
 
     def string(self, id: int) -> str:
         return self._strings[id]
@@ -253,10 +272,14 @@ class BundleReader:
                     continue
                 seen.add(found.sequence)
                 if found.kind == format.BEGIN:
-                    stream.begin = self._object(found) or {}
+                    stream._begin(self._object(found) or {}, found.sequence)
                 elif found.kind == format.END:
                     stream.end = self._object(found)
-                elif found.kind == format.TABLES:
+                elif found.kind == format.STANDING and found.sequence != stream._first_sequence + 1:
+                    self._load_tables(
+                        stream, found
+                    )  # An earlier piece has these rows; only the definitions count.
+                elif found.kind in (format.TABLES, format.STANDING):
                     kinds = self._load_tables(stream, found)
                     self._places.append(_Place(found.offset, stream, shared_kinds.setdefault(kinds, kinds)))
         self.streams = list(streams.values())
@@ -264,9 +287,10 @@ class BundleReader:
             pid = stream.begin.get("pid")
             stream.exit = next((e for e in self.exits if pid is not None and e.get("pid") == pid), None)
             seen = sequences[stream.id]
-            if missing := max(seen) + 1 - len(seen):
+            expected = max(seen) + 1 - min(stream._first_sequence, *seen)
+            if missing := expected - len(seen):
                 owner = "a process" if pid is None else f"process {pid}"
-                message = f"{missing} of the {max(seen) + 1} chunks of {owner} cannot be read"
+                message = f"{missing} of the {expected} chunks of {owner} cannot be read"
                 self.damage.append(Damage(message, lost_chunks=missing))
 
     def _object(self, chunk: Chunk) -> dict[str, Any] | None:

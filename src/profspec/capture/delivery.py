@@ -4,7 +4,10 @@ import _thread
 import os
 import threading
 
+from profiling_spec.errors import Problem, UnsupportedSelectionError
+from profiling_spec.options import ProfileOptions
 from profiling_spec.sink import Sink
+from profspec.bundle.format import CHUNK_HEADER_SIZE, file_header
 from profspec.bundle.sinks import FileSink, MemorySink
 from profspec.native import _native
 
@@ -32,6 +35,19 @@ class Delivery:
             if isinstance(self._sink, FileSink):
                 self._sink._remove()
             raise
+
+    def rotate(self, options: ProfileOptions, preamble: bytes, *, leads: bool) -> None:
+        """Call before `start`. A process that appends to another's file does not lead, but follows its pieces."""
+        output = options.output
+        if self._recorder.of_one_run or not (output.rotate_size_bytes or output.rotate_age_ns):
+            return
+        if self._path is None:
+            key = "output.rotate_size" if output.rotate_size_bytes else "output.rotate_age"
+            reason, remedy = "only a file can be rotated", "give the session `output`, not a sink"
+            raise UnsupportedSelectionError([Problem(key, reason, remedy, options.origin(key))], options.name)
+        begin = preamble.removeprefix(file_header())[CHUNK_HEADER_SIZE:]
+        limits = (output.rotate_size_bytes, output.rotate_age_ns, output.max_total_bytes)
+        self._recorder.rotate(*limits, leads, file_header(), begin)
 
     def hand_over(self) -> None:
         with self._in_order:

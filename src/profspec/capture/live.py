@@ -85,6 +85,7 @@ class LiveCapture:
                 listener = Listener(self._work_callbacks, self.recorder.report_problem)
                 self._captures.append(("work_callbacks", listener))
             start = preamble(plan, self.recorder.stream, self.recorder.native.began, run)
+            self._delivery.rotate(plan.options, start, leads=True)
             with _blaming_the_sink():
                 self._delivery.start(start, watch_signals=self._whole_program)
             self.is_open = True

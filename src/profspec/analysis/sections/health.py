@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import attrs
+
 from profiling_spec.records import RECORD_TYPES, Progress
 from profspec.analysis.scope import Scope, begin_field, nearest_names
 from profspec.bundle.reader import Batch, Stream
@@ -21,7 +23,10 @@ _MOST_OF_A_KIND = 20
 
 
 def keep_latest(latest: dict[Stream, Progress], batch: Batch) -> None:
-    *_, latest[batch.stream] = batch.records()
+    *_, last = batch.records()
+    earlier = batch.stream.resumed
+    totals = {key: total - earlier.get(key, 0) for key, total in attrs.asdict(last).items()}
+    latest[batch.stream] = Progress(**totals | {"time": last.time})
 
 
 class Health:
@@ -125,6 +130,11 @@ class Health:
                 f"`runs` in the profile left out the detail of {which}. The figures of runs count them all; "
                 "functions, ops and queues cover only what was kept, so their shares are not the whole program's"
             )
+        if any(stream.resumed or stream.is_continued for stream in self._scope.streams):
+            yield (
+                "this is part of a rotated capture. Work that spans two pieces counts where it ended; "
+                "name several pieces to read them as one"
+            )
         if self._unfinished_work:
             yield f"{self._unfinished_work} of the run's work items were still queued or running when it ended"
         if len(self._scope.streams) < sum(len(reader.streams) for reader in readers):
@@ -144,7 +154,7 @@ def _first_few(messages: list[str]) -> list[str]:
 
 def _ended_whole(stream: Stream) -> bool:
     """A session that a signal ended has still written everything."""
-    return stream.end is not None and stream.end.get("status", "ok") in ("ok", "signalled")
+    return stream.end is not None and stream.end.get("status", "ok") in ("ok", "signalled", "continued")
 
 
 def _abnormal_ending(stream: Stream) -> str | None:
@@ -159,7 +169,7 @@ def _abnormal_ending(stream: Stream) -> str | None:
             "what came after its last flush is missing"
         )
     status, cause = stream.end.get("status", "ok"), stream.end.get("cause")
-    if status == "ok":
+    if status in ("ok", "continued"):
         return None
     verb = "was ended by a signal" if status == "signalled" else "failed"
     return f"the session of {process} {verb}" + (f": {cause}" if cause else "")

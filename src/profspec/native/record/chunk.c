@@ -7,7 +7,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "bundles are little-endian");
 
-enum { KIND_TABLES = 2, KIND_END = 3 };
+enum { KIND_BEGIN = 1, KIND_TABLES = 2, KIND_END = 3, KIND_STANDING = 5 };
 // Small enough for a table's rows to stay in the processor's cache while each of its columns is read.
 enum { ROWS_PER_TABLE = 4096, MAX_THREADS_REMEMBERED = 8192 };
 
@@ -169,7 +169,7 @@ static void put_batch(Encoder *encoder, const Table *table, const Batch *batch, 
         put_rows(encoder, table, batch, first, count - first < ROWS_PER_TABLE ? count - first : ROWS_PER_TABLE, out);
 }
 
-bool encode_tables(Encoder *encoder, const Batch batches[MAX_TABLES], Buffer *out) {
+static bool encode_batches(Encoder *encoder, uint32_t chunk_kind, const Batch batches[MAX_TABLES], Buffer *out) {
     size_t start = out->length;
     buffer_extend(out, sizeof(ChunkHeader));
     for (int index = 0; index < MAX_TABLES; index++)
@@ -185,7 +185,19 @@ bool encode_tables(Encoder *encoder, const Batch batches[MAX_TABLES], Buffer *ou
     }
     for (int index = 0; index < MAX_TABLES; index++)
         if (batches[index].rows.length) put_batch(encoder, tables[index], &batches[index], out);
-    return seal(encoder, KIND_TABLES, out, start);
+    return seal(encoder, chunk_kind, out, start);
+}
+
+bool encode_tables(Encoder *encoder, const Batch batches[MAX_TABLES], Buffer *out) {
+    return encode_batches(encoder, KIND_TABLES, batches, out);
+}
+
+bool encode_resumption(Encoder *encoder, Text begin, const Batch standing[MAX_TABLES], Buffer *out) {
+    size_t start = out->length;
+    encoder_free(encoder);
+    buffer_extend(out, sizeof(ChunkHeader));
+    buffer_append(out, begin.bytes, begin.length);
+    return seal(encoder, KIND_BEGIN, out, start) && encode_batches(encoder, KIND_STANDING, standing, out);
 }
 
 bool encoder_has_repeats(const Encoder *encoder) {

@@ -19,6 +19,9 @@ typedef struct {
 bool encode_tables(Encoder *encoder, const Batch batches[MAX_TABLES], Buffer *out);
 bool encode_end(Encoder *encoder, int64_t time, const char *status, const char *cause, Buffer *out);
 
+// Two chunks that start a new file: `begin`, then the rows that it must repeat. Every id is defined anew.
+bool encode_resumption(Encoder *encoder, Text begin, const Batch standing[MAX_TABLES], Buffer *out);
+
 bool encoder_has_repeats(const Encoder *encoder);
 void encoder_free(Encoder *encoder);
 void chunks_init(void);

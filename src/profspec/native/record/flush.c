@@ -3,6 +3,7 @@
 
 #include "record/audience.h"
 #include "record/retention.h"
+#include "record/rotation.h"
 #include "support/clock.h"
 
 enum { MAX_DRAINS = 16, MAX_UNMATCHED_NAMES = 5000 };
@@ -69,6 +70,13 @@ static void take_ledger(Recorder *recorder, FlushReason reason) {
     unlock(LOCK_ROWS);
 }
 
+static void fail_if(Recorder *recorder, const char *action, int error) {
+    if (!error) return;
+    char cause[200];
+    snprintf(cause, sizeof cause, "the bundle could not be %s: %s", action, strerror(error));
+    recorder_fail(recorder, cause);
+}
+
 static void deliver(Recorder *recorder, bool encoded) {
     if (!encoded) recorder_fail(recorder, "memory ran out");
     if (!recorder->file.path) {
@@ -78,10 +86,7 @@ static void deliver(Recorder *recorder, bool encoded) {
     }
     int error = destination_append(&recorder->file, recorder->outbox.bytes, recorder->outbox.length);
     recorder->outbox.length = 0;
-    if (!error) return;
-    char cause[200];
-    snprintf(cause, sizeof cause, "the bundle could not be written: %s", strerror(error));
-    recorder_fail(recorder, cause);
+    fail_if(recorder, "written", error);
 }
 
 static void write_taken(Recorder *recorder) {
@@ -99,11 +104,13 @@ static int64_t flush_locked(Recorder *recorder, FlushReason reason) {
     retention_sift(recorder, reason);
     take_ledger(recorder, reason);
     int64_t now = clock_now();
-    add_own(recorder, &PROGRESS,
-            (int64_t[]){now, clock_read(CLOCK_PROCESS_CPUTIME_ID) - recorder->process_cpu_at_start,
-                        backgrounds_cpu_time() - recorder->profiler_cpu_at_start, recorder->samples_taken,
-                        recorder->samples_missed, recorder->samples_torn});
+    int64_t progress[] = {now, clock_read(CLOCK_PROCESS_CPUTIME_ID) - recorder->process_cpu_at_start,
+                          backgrounds_cpu_time() - recorder->profiler_cpu_at_start, recorder->samples_taken,
+                          recorder->samples_missed, recorder->samples_torn};
+    add_own(recorder, &PROGRESS, progress);
+    rotation_remember(recorder);
     write_taken(recorder);
+    fail_if(recorder, "rotated", rotation_turn(recorder, progress));
     return now;
 }
 
@@ -131,6 +138,7 @@ void recorder_finish(Recorder *recorder, const char *signal) {
             batch_free(&recorder->batches[index]);
         }
         retention_free(recorder);
+        rotation_free(recorder);
         encoder_free(&recorder->encoder);
         destination_close(&recorder->file);
     }

@@ -45,6 +45,7 @@ typedef struct Recorder {
     pthread_mutex_t flushing;
     Batch taken[MAX_TABLES];
     struct Retention *retention;
+    struct Rotation *rotation;
     Encoder encoder;
     Destination file;  // No path if Python takes the chunks.
     Buffer outbox;
@@ -71,6 +72,8 @@ void recorder_fail(Recorder *recorder, const char *cause);
 
 // With LOCK_ROWS held. `recorder_add` is true if the caller must call `recorder_make_room` once it has let go.
 bool recorder_add(Recorder *recorder, const Table *table, const int64_t *row);
+// Room for rows with no text, which the caller fills before it lets go. NULL if they are not wanted or were lost.
+int64_t *recorder_extend(Recorder *recorder, const Table *table, size_t count);
 void recorder_count_loss(Recorder *recorder, const char *family, const char *cause, int64_t count, bool chosen);
 bool recorder_selects(Recorder *recorder, StringId name, int64_t queue_ordinal);  // The filter, for a host op.
 void recorder_note_unmatched(Recorder *recorder, StringId name);

@@ -2,6 +2,7 @@
 #include "module.h"
 
 #include "record/audience.h"
+#include "record/rotation.h"
 #include "record/writer.h"
 #include "support/clock.h"
 
@@ -87,6 +88,19 @@ static PyObject *serve(PyObject *self, PyObject *arguments) {
     if ((((RecorderObject *)self)->watches_signals = watch_signals)) writer_watch_signals(true);
     writer_wake();
     Py_RETURN_NONE;
+}
+
+static PyObject *rotate(PyObject *self, PyObject *arguments) {
+    long long size, age, max_total;
+    int leads;
+    const char *header, *begin;
+    Py_ssize_t header_length, begin_length;
+    if (!PyArg_ParseTuple(arguments, "LLLpy#y#", &size, &age, &max_total, &leads, &header, &header_length, &begin,
+                          &begin_length))
+        return NULL;
+    bool set = rotation_set(RECORDER, (RotationRule){size, age, max_total, leads},
+                            (Text){header, (size_t)header_length}, (Text){begin, (size_t)begin_length});
+    return set ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
 static PyObject *flush(PyObject *self, PyObject *unused) {
@@ -240,6 +254,7 @@ static PyTypeObject RecorderType = {
     .tp_dealloc = destroy,
     .tp_methods = (PyMethodDef[]){
         {"serve", serve, METH_VARARGS},
+        {"rotate", rotate, METH_VARARGS},
         {"flush", flush, METH_NOARGS},
         {"finish", finish, METH_NOARGS},
         {"take", take, METH_NOARGS},

@@ -27,25 +27,15 @@ static Role role_of(const Table *table) {
 }
 
 #define COLUMN(name) const int name = table_column(table, #name)
-#define EACH_ROW(row, batch, table)                                                               \
-    for (int64_t *row = (int64_t *)(batch)->rows.bytes;                                           \
-         row && (uint8_t *)row < (batch)->rows.bytes + (batch)->rows.length; row += (table)->width)
 
 static void copy_row(Recorder *recorder, Batch *to, const Batch *from, const Table *table, const int64_t *row) {
-    int64_t copy[MAX_COLUMNS];
-    Text texts[MAX_COLUMNS];
-    for (int column = 0; table->has_text && column < table->width; column++) {
-        bool is_text = table->types[column] == 't';
-        if (is_text) texts[column] = batch_text(from, row[column]);
-        copy[column] = is_text ? (int64_t)&texts[column] : row[column];
-    }
-    if (!batch_add(to, table, table->has_text ? copy : row)) recorder_fail(recorder, "memory ran out");
+    if (!batch_copy(to, from, table, row)) recorder_fail(recorder, "memory ran out");
 }
 
 static void note_runs(Verdicts *verdicts, const Table *table, const Batch *batch) {
     COLUMN(id); COLUMN(parent); COLUMN(start); COLUMN(wall_ns); COLUMN(name);
     COLUMN(finished); COLUMN(detailed); COLUMN(discarded);
-    EACH_ROW(row, batch, table)
+    BATCH_EACH(row, batch, table)
         if (row[finished])
             verdicts_add(verdicts, (Candidate){row[id], row[parent], row[start], row[start] + row[wall_ns],
                                                (StringId)row[name], row[detailed] && !row[discarded]});
@@ -64,7 +54,7 @@ static Item *item_of(Retention *retention, int64_t key) {
 static void note_items(Retention *retention, const Table *table, const Batch *batch) {
     COLUMN(item); COLUMN(queue_kind); COLUMN(time); COLUMN(event); COLUMN(run);
     int64_t stop = intern("stop"), abandon = intern("abandon");
-    EACH_ROW(row, batch, table) {
+    BATCH_EACH(row, batch, table) {
         int64_t key = item_key(row, item, queue_kind);
         if (!item_of(retention, key) &&
             buffer_append(&retention->items, &(Item){key, row[time], INT64_MAX, row[run]}, sizeof(Item)))
@@ -99,7 +89,7 @@ static void sift_table(Recorder *recorder, const Table *table, bool force) {
     COLUMN(run); COLUMN(id); COLUMN(time); COLUMN(wall_ns); COLUMN(item); COLUMN(queue_kind);
     COLUMN(detailed); COLUMN(finished);
     int64_t dropped = 0;
-    EACH_ROW(row, &batch, table) {
+    BATCH_EACH(row, &batch, table) {
         Verdict verdict = KEPT;
         if (role == SAMPLES) {
             verdict = verdict_of_context(&retention->verdicts, row[run], row[time] - row[wall_ns], row[time], force);
@@ -162,7 +152,7 @@ void retention_sift(Recorder *recorder, FlushReason reason) {
     for (int index = 0; index < MAX_TABLES; index++) {
         Batch *taken = &recorder->taken[index];
         if (!taken->rows.length || role_of(tables[index]) == EXEMPT) continue;
-        EACH_ROW(row, taken, tables[index]) copy_row(recorder, &recorder->retention->held[index], taken, tables[index], row);
+        BATCH_EACH(row, taken, tables[index]) copy_row(recorder, &recorder->retention->held[index], taken, tables[index], row);
         batch_clear(taken);
     }
     if (reason == FLUSH_LAST || sift_all(recorder, reason, false) > recorder->capacity) sift_all(recorder, reason, true);

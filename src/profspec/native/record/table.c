@@ -47,6 +47,18 @@ size_t batch_add(Batch *batch, const Table *table, const int64_t *row) {
     return size + batch->texts.length - texts_before;
 }
 
+size_t batch_copy(Batch *to, const Batch *from, const Table *table, const int64_t *row) {
+    if (!table->has_text) return batch_add(to, table, row);
+    int64_t copy[MAX_COLUMNS];
+    Text texts[MAX_COLUMNS];
+    for (int column = 0; column < table->width; column++) {
+        bool is_text = table->types[column] == 't';
+        if (is_text) texts[column] = batch_text(from, row[column]);
+        copy[column] = is_text ? (int64_t)&texts[column] : row[column];
+    }
+    return batch_add(to, table, copy);
+}
+
 void batch_free(Batch *batch) {
     buffer_free(&batch->rows);
     buffer_free(&batch->texts);

@@ -61,6 +61,12 @@ typedef struct {
 
 size_t batch_add(Batch *batch, const Table *table, const int64_t *row);  // The bytes added; 0 if memory ran out.
 
+size_t batch_copy(Batch *to, const Batch *from, const Table *table, const int64_t *row);  // The same, for its row.
+
+#define BATCH_EACH(row, batch, table)                   \
+    for (int64_t *row = (int64_t *)(batch)->rows.bytes; \
+         row && (uint8_t *)row < (batch)->rows.bytes + (batch)->rows.length; row += (table)->width)
+
 static inline size_t batch_count(const Batch *batch, const Table *table) {
     return batch->rows.length / (8 * (size_t)table->width);
 }
