@@ -50,6 +50,13 @@ def define_table(name: str, columns: str, family: str | None, lossy: bool, /) ->
 def tables() -> list[tuple[str, str, str | None, bool]]: ...
 def function_id(name: str, file: str, line: int, /) -> int: ...
 
+# Devices
+
+def host_devices(connect: int, /) -> None:
+    """Lend the recorders to the device library, given the address of its `profspec_connect`."""
+
+def recorder_address(recorder: Recorder, /) -> int: ...
+
 # Forking
 
 def park_threads() -> None: ...

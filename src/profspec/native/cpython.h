@@ -11,6 +11,7 @@
 #include <internal/pycore_dict.h>
 #include <internal/pycore_frame.h>
 #include <internal/pycore_interp.h>
+#include <internal/pycore_pymem.h>
 #include <internal/pycore_runtime.h>
 
 #define PY_312 (PY_VERSION_HEX >= 0x030C0000)
@@ -152,6 +153,112 @@ static inline bool layout_is_as_compiled(void) {
     PyThreadState *thread = PyThreadState_Get();
     return _PyRuntime.interpreters.main == PyInterpreterState_Main() && thread->interp == PyInterpreterState_Main() &&
            gil_holder(main_gil()) == thread;
+}
+
+// Whether a generator's frame is past its first RESUME.
+static inline bool frame_has_started(const Frame *frame) {
+    return frame_offset(frame) >= frame_code(frame)->_co_firsttraceable;
+}
+
+// A tool's own word on each code object. It is read in place, by a layout that no header gives.
+static inline void *code_extra(const PyCodeObject *code, Py_ssize_t slot) {
+    const struct {
+        Py_ssize_t size;
+        void *words[];
+    } *extra = code->co_extra;
+    return extra && slot < extra->size ? extra->words[slot] : NULL;
+}
+#if PY_312
+#define code_extra_reserve PyUnstable_Eval_RequestCodeExtraIndex
+#define code_extra_set(code, slot, word) (!PyUnstable_Code_SetExtra((PyObject *)(code), slot, word))
+#else
+#define code_extra_reserve _PyEval_RequestCodeExtraIndex
+#define code_extra_set(code, slot, word) (!_PyCode_SetExtra((PyObject *)(code), slot, word))
+#endif
+
+// 3.13 specialises the call of a class into a jump to its `__init__`, without regard to a frame-evaluation hook.
+static inline bool code_may_bypass_evaluator(const PyCodeObject *code) {
+    return PY_313 && !PY_314 && !PyUnicode_CompareWithASCIIString(code->co_name, "__init__");
+}
+
+static inline bool recursion_is_exhausted(const PyThreadState *thread) {
+#if PY_312
+    return thread->py_recursion_remaining <= 0;
+#else
+    return thread->recursion_remaining <= 0;
+#endif
+}
+
+// 3.12 and 3.13 count each entry from C against a fixed limit, which a call from Python to Python does not use up.
+static inline PyObject *evaluate_as_if_inlined(PyThreadState *thread, Frame *frame, int throwing) {
+#if PY_312 && !PY_314
+#if PY_313
+    enum { LIMIT = Py_C_RECURSION_LIMIT };
+#else
+    enum { LIMIT = C_RECURSION_LIMIT };
+#endif
+    int remaining = thread->c_recursion_remaining;
+    thread->c_recursion_remaining = remaining + 4 < LIMIT ? remaining + 4 : LIMIT;
+    PyObject *result = _PyEval_EvalFrameDefault(thread, frame, throwing);
+    thread->c_recursion_remaining = remaining;
+    return result;
+#else
+    return _PyEval_EvalFrameDefault(thread, frame, throwing);
+#endif
+}
+
+// From 3.14 the interpreter watches the C stack's addresses, and must be told of another stack.
+typedef struct {
+    uintptr_t top, soft, hard;
+} StackLimits;
+
+static inline StackLimits stack_limits_of(uintptr_t low, uintptr_t high) {
+    return (StackLimits){high, low + (1 << 16), low + (1 << 15)};
+}
+static inline StackLimits stack_limits_swap(PyThreadState *thread, StackLimits limits) {
+#if PY_314
+    _PyThreadStateImpl *whole = (_PyThreadStateImpl *)thread;
+    StackLimits before = {whole->c_stack_top, whole->c_stack_soft_limit, whole->c_stack_hard_limit};
+    whole->c_stack_top = limits.top;
+    whole->c_stack_soft_limit = limits.soft;
+    whole->c_stack_hard_limit = limits.hard;
+    return before;
+#else
+    return limits;
+#endif
+}
+
+static inline bool tracemalloc_is_tracing(void) {
+#if PY_312
+    return _PyRuntime.tracemalloc.config.tracing;
+#else
+    return _Py_tracemalloc_config.tracing;
+#endif
+}
+
+enum { PYMALLOC_ARENA_BYTES = 1 << 20 };
+
+// How many arenas pymalloc holds, or -1 if it will not say. With the GIL. 3.11 only tells in a text of statistics.
+static inline int64_t pymalloc_arenas(void) {
+#if PY_313
+    return (int64_t)PyInterpreterState_Main()->obmalloc->mgmt.narenas_currently_allocated;
+#elif PY_312
+    return (int64_t)PyInterpreterState_Main()->obmalloc.mgmt.narenas_currently_allocated;
+#else
+    int chosen = _PyRuntime.preconfig.allocator;
+    if (chosen == PYMEM_ALLOCATOR_MALLOC || chosen == PYMEM_ALLOCATOR_MALLOC_DEBUG) return 0;
+    static char text[16384];
+    FILE *stream = fmemopen(text, sizeof text, "w");
+    if (!stream) return -1;
+    text[0] = 0;
+    _PyObject_DebugMallocStats(stream);  // It prints nothing while a hook lies over pymalloc.
+    fclose(stream);
+    const char *at = strstr(text, "# arenas allocated current");
+    int64_t count = 0;
+    for (; at && *at && *at != '\n'; at++)
+        if (*at >= '0' && *at <= '9') count = count * 10 + *at - '0';
+    return at ? count : -1;
+#endif
 }
 
 // The nodes of a context's map of variables, which no header describes in every version.

@@ -66,7 +66,7 @@ void audience_forget(void) {
 
 static bool add_unless_muted(Recorder *recorder, const Table *table, const int64_t *row, const Run *run) {
     if (table->when_full == KEEP || !recorder_mutes(recorder, run)) return recorder_add(recorder, table, row);
-    recorder_count_loss(recorder, table->family, "runs.skip_first or runs.one_in", 1, true);
+    recorder_count_loss(recorder, table->family, LEFT_OUT_BY_RUNS, 1, true);
     return false;
 }
 

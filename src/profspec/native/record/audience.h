@@ -32,6 +32,8 @@ void publish_rows(const Table *table, int64_t *rows, size_t count, Run *run, Adm
 // An Admit for records of something that began at `*(int64_t *)start`: sessions that opened later leave it out.
 bool admit_since(Recorder *recorder, int64_t *row, void *start);
 
+#define LEFT_OUT_BY_RUNS "runs.skip_first or runs.one_in"
+
 // Whether `runs` in a session's profile left out this run's detail.
 static inline bool recorder_mutes(const Recorder *recorder, const Run *run) {
     // An older run's bit was set for whichever session had the slot then.
