@@ -32,4 +32,4 @@ def _before(args: list[Any], kwargs: dict[str, Any]) -> After:
             None  # The item may start after its caller has left, so it is abandoned only when it is dropped.
         )
     # A cancellation's traceback can hold the item for long, but not the coroutine.
-    return lambda coroutine: coroutine and item.keep(weakref.ref(coroutine, lambda _: item.abandon()))
+    return lambda coroutine: item.keep(coroutine and weakref.ref(coroutine, lambda _: item.abandon()))

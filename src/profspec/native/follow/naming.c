@@ -27,8 +27,17 @@ static bool is_context_run(PyObject *callable) {
 // No header describes it, but in every version a partial begins like this.
 typedef struct {
     PyObject_HEAD
-    PyObject *function, *arguments;
+    PyObject *function, *arguments, *keywords;
 } Partial;
+
+// FastAPI sends every sync route to the pool through one function of its own.
+static PyObject *function_of_partial(const Partial *partial) {
+    PyObject *function = partial->function;
+    bool is_route = PyFunction_Check(function) && partial->keywords && PyDict_GET_SIZE(partial->keywords) &&
+                    !PyUnicode_CompareWithASCIIString(((PyFunctionObject *)function)->func_name, "_run_sync_endpoint");
+    PyObject *route = is_route ? PyDict_GetItemString(partial->keywords, "function") : NULL;
+    return route ? route : function;
+}
 
 static PyObject *unwrap(PyObject *callable, PyObject *first) {
     for (int depth = 0; depth < MAX_WRAPPERS && !PyFunction_Check(callable); depth++) {
@@ -40,7 +49,7 @@ static PyObject *unwrap(PyObject *callable, PyObject *first) {
         } else if (is_partial(callable) && ((Partial *)callable)->function && ((Partial *)callable)->arguments) {
             Partial *partial = (Partial *)callable;
             if (PyTuple_GET_SIZE(partial->arguments)) first = PyTuple_GET_ITEM(partial->arguments, 0);
-            callable = partial->function;
+            callable = function_of_partial(partial);
         } else {
             break;
         }

@@ -21,6 +21,7 @@ void run_release(Run *run) {
         pass_barrier();
         NOTIFY(run_freed, run);
         if (run->own) recorder_release(run->own);
+        run_release(run->instead);
         free(run);
         run = parent;
     }
@@ -52,7 +53,7 @@ int64_t runs_each_open(void (*visit)(const Run *run, void *argument), void *argu
 }
 
 void run_lose_meter(Run *run) {
-    for (; run; run = run->parent) run->unmetered |= !run->ended;
+    for (; run; run = run->parent) run->unmetered = true;
 }
 
 void runs_lose_meters(void) {
@@ -119,10 +120,16 @@ static void drain(Recorder *recorder, FlushReason reason) {
     buffer_free(&unlisted);
 }
 
+static void skip_stranded(RunHandle *handle) {
+    for (Run *run; (run = handle->run) && run->stranded; run_release(run))
+        __atomic_store_n(&handle->run, run_retain(run->instead), __ATOMIC_RELEASE);
+}
+
 PyObject *current_run_handle(void) {
     PyObject *handle;
     if (PyContextVar_Get(run_variable, NULL, &handle) < 0) PyErr_Clear();
     Py_XDECREF(handle);  // The context keeps it.
+    if (run_from(handle)) skip_stranded((RunHandle *)handle);
     return run_from(handle) ? handle : NULL;
 }
 
@@ -191,9 +198,10 @@ static bool may_have_switched(const Block *block) {
 static void strand_block(Block *block) {
     RunHandle *kept = (RunHandle *)block->handle, *own = (RunHandle *)RunHandleType.tp_alloc(&RunHandleType, 0);
     if (!own) return PyErr_Clear();
-    own->run = kept->run;
+    own->run = run_retain(kept->run);
+    own->run->instead = run_retain(block->outer);
     own->run->stranded = true;
-    __atomic_store_n(&kept->run, run_retain(block->outer), __ATOMIC_RELEASE);
+    skip_stranded(kept);
     Py_SETREF(block->handle, (PyObject *)own);
 }
 

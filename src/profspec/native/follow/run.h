@@ -25,6 +25,7 @@ typedef struct Run {
     bool ended, discarded;
     bool unmetered;  // Its thread switched to other work in a way that we cannot see, so its CPU time is unknown.
     bool stranded;   // Its block ended where it was not current, so a thread may be left in it by mistake.
+    struct Run *instead;  // Of a stranded run: the one that was current before it, or NULL.
     int64_t cpu, queue_wait, parallel_wait, pending;
     int64_t last_finish;  // Of one of its work items.
 

@@ -24,6 +24,7 @@ static Map tasks;  // By coroutine.
 static bool following;
 static int64_t following_since;
 static Queue LOOP;
+static StringId SLEEP, READ;
 
 static sendfunc real_am_send;
 static PyMethodDef *send_method, *throw_method;
@@ -79,9 +80,18 @@ static void remove_task(Task *task) {
     release(task);
 }
 
+// Work that finishes during a sleep or a read is not what the task was waiting for.
+static bool awaits_time_or_data(Task *task) {
+    StackId stack = stack_of_awaiting(task->coroutine);
+    StringId innermost = stack ? function_of(frame_of(stack).function).name : 0;
+    return innermost == SLEEP || innermost == READ;
+}
+
 static void resume(Task *task, Track *track) {
     if (task->strand.waiting_since) {
         sample_wait(task, clock_now());
+        if (strand_saw_work_finish(&task->strand, task->run) && awaits_time_or_data(task))
+            task->strand.waiting_since = 0;
         strand_waited(&task->strand, task->run);
     }
     task->running = true;
@@ -171,6 +181,8 @@ static int hooked_task_init(PyObject *self, PyObject *arguments, PyObject *keywo
                      strand_region(track->place.strand));
         task->strand.task = task->work.id;
     }
+    // As in `create_task(anext(stream))`: the program's own code will run in steps that no hook sees.
+    if (following && !strcmp(Py_TYPE(coroutine)->tp_name, "async_generator_asend")) run_lose_meter(current_run());
     return real_task_init(self, arguments, keywords);
 }
 
@@ -251,6 +263,8 @@ int tasks_init(PyObject *module) {
         {NULL},
     };
     LOOP = (Queue){intern("asyncio"), intern("loop"), ABSENT};
+    SLEEP = intern("asyncio.tasks.sleep");
+    READ = intern("asyncio.streams.StreamReader._wait_for_data");
     for (PyMethodDef *method = PyCoro_Type.tp_methods; method->ml_name; method++) {
         if (!strcmp(method->ml_name, "send") && method->ml_flags == METH_O) send_method = method;
         if (!strcmp(method->ml_name, "throw") && method->ml_flags == METH_FASTCALL) throw_method = method;

@@ -10,6 +10,8 @@ __thread Track *own_track __attribute__((tls_model("initial-exec")));
 const Observer *observers[SLOT_COUNT];
 uint64_t following_epoch;
 
+enum { TOO_SHORT_TO_WAIT = 20000, LONGEST_UNREAD = 500000 };
+
 static __thread bool exiting;
 static Map tracks;  // By thread id. Guarded by LOCK_BARRIER.
 static pthread_key_t exit_key;
@@ -53,7 +55,7 @@ void tracks_forget_others(void) {
     map_free(&tracks);
     if (!own_track) return;
     own_track->tid = (int)syscall(SYS_gettid);
-    own_track->metered_at = 0;
+    own_track->metered_at = own_track->metered_when = 0;
     map_put(&tracks, (uint64_t)own_track->tid, (uintptr_t)own_track);
 }
 
@@ -67,8 +69,17 @@ void track_greet(Track *track) {
 
 static void meter(Track *track, int64_t cpu) {
     if (cpu < 0) return;
-    if (track->place.run) run_charge(track->place.run, cpu - track->metered_at, 0);
+    if (track->place.run && cpu > track->metered_at) run_charge(track->place.run, cpu - track->metered_at, 0);
     track->metered_at = cpu;
+    track->metered_when = 0;
+}
+
+// A thread's CPU clock is a system call, dearer than a short step or item. So brief a stretch counts as all CPU.
+static void meter_own(Track *track) {
+    int64_t now = clock_now(), passed = now - track->metered_when;
+    bool brief = passed < TOO_SHORT_TO_WAIT && now - track->read_when < LONGEST_UNREAD;
+    meter(track, brief ? track->metered_at + passed : clock_read(CLOCK_THREAD_CPUTIME_ID));
+    track->metered_when = brief ? now : (track->read_when = clock_now());
 }
 
 void track_move(Track *track, Place place) {
@@ -77,7 +88,7 @@ void track_move(Track *track, Place place) {
     // In between, the sampler must not take the new run for the old context's, or the reverse.
     __atomic_store_n(&track->place.context, track, __ATOMIC_RELEASE);
     if (place.run != left) {
-        meter(track, clock_read(CLOCK_THREAD_CPUTIME_ID));
+        meter_own(track);
         __atomic_store_n(&track->place.run, run_retain(place.run), __ATOMIC_RELEASE);
     }
     track->place.strand = place.strand;
@@ -164,6 +175,14 @@ Span *strand_region(const Strand *strand) {
     Span *span = strand->top;
     while (span && (!span->is_region || span->detached)) span = span->below;
     return span;
+}
+
+bool strand_saw_work_finish(const Strand *strand, const Run *run) {
+    for (; run; run = run->parent)
+        if (run->strand == strand && run->last_finish > strand->waiting_since) return true;
+    for (const Span *span = strand->top; span; span = span->below)
+        if (span->last_finish > strand->waiting_since) return true;
+    return false;
 }
 
 void strand_waited(Strand *strand, Run *run) {

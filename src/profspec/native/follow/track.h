@@ -55,6 +55,7 @@ typedef struct Track {
     Place place;  // Holds a reference to its run. Only its own thread changes it.
     int64_t task;  // That of `place.strand`, for readers on other threads.
     int64_t metered_at;  // The thread's CPU time up to which `place.run` has been charged.
+    int64_t metered_when, read_when;  // When that was, and when its CPU clock was last really read.
     Strand own_strand;
 
     uint64_t greeted_in;
@@ -96,6 +97,7 @@ void strand_end(Strand *strand);  // Before its memory is freed.
 Span *strand_region(const Strand *strand);
 // Its wait is over. If its own work finished meanwhile, it was waiting for that.
 void strand_waited(Strand *strand, Run *run);
+bool strand_saw_work_finish(const Strand *strand, const Run *run);  // During the wait that it is in.
 
 Span *span_open(Track *track, bool is_region, StringId name);  // NULL if memory ran out.
 void span_release(Span *span);
