@@ -28,6 +28,12 @@ class Bundle:
 
         return build_report([self._reader], run)
 
+    def explain(self, run: str | None = None) -> dict[str, Any]:
+        """What `profspec explain --json` prints: why the slowest run, or the slowest named `run`, was slow."""
+        from profspec.analysis.explain import explain
+
+        return explain([self._reader], run)
+
     def records(self, kind: str | None = None) -> Iterator[Any]:
         """The records of one table of `profiling_spec.records`, such as `"op"`, or of all; streamed."""
         return self._reader.records(kind)

@@ -17,6 +17,7 @@ _COMMANDS = {
     "list": ("listing", "show what this machine can capture, and why not"),
     "init": ("init", "print a commented profile to start from"),
     "report": ("report", "show a bundle's health, then where time and memory went"),
+    "explain": ("explain", "say why the slowest run was slow"),
     "export": ("export", "write a bundle in another tool's format"),
 }
 

@@ -1,0 +1,176 @@
+"""The records around some runs, gathered in one pass. Only what touches a run's window is held."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from operator import add, sub
+from typing import NamedTuple
+
+from profiling_spec.records import RECORD_TYPES, Run
+from profspec.analysis.scope import Scope, begin_field
+from profspec.bundle.reader import Batch, Stream
+
+_DEVICE_KINDS = ("dispatch", "device_queue_event")
+_USUAL_RATE_HZ = 1000
+
+
+class Sample(NamedTuple):
+    start: int
+    end: int
+    state: str
+    stack: int
+    thread: int
+    task: int
+    run: int
+
+
+class Event(NamedTuple):
+    time: int
+    item: int
+    event: str
+    queue: str
+    queue_kind: str
+    queue_ordinal: int | None
+    function: str
+    thread: int
+    run: int
+
+
+class Span(NamedTuple):
+    """An op, a traced call or work on a device."""
+
+    start: int
+    end: int
+    run: int
+    name: str = ""
+    counts: bool = True
+    """False for a later stretch of a call."""
+
+
+class Evidence:
+    """What happened during one run, and on its thread and in the queues for `lead_in` before it."""
+
+    def __init__(self, stream: Stream, run: Run, lead_in: int = 0) -> None:
+        self.stream, self.run = stream, run
+        self.start, self.end = run.start, run.start + max(0, run.wall_ns)
+        self.earliest = self.start - lead_in
+        rate = begin_field(stream, "profile", "sampling", "rate_hz")
+        self.period = round(1e9 / (rate if isinstance(rate, int | float) and rate >= 1 else _USUAL_RATE_HZ))
+        """The mean time between samples."""
+        self.samples: list[Sample] = []
+        self.events: list[Event] = []
+        self.ops: list[Span] = []
+        self.device: list[Span] = []
+        self.own = {run.id}
+        """Its id, and those of the runs nested in it."""
+        self._children: dict[int, list[int]] = defaultdict(list)
+        # An item may hold a worker throughout with no event inside, so each worker's nearest outside is kept.
+        self._last_before: dict[int, Event] = {}
+        self._first_after: dict[int, Event] = {}
+
+    def captured(self, family: str) -> bool:
+        tables = (RECORD_TYPES[kind] for kind in self.stream.kinds if kind in RECORD_TYPES)
+        planned = begin_field(self.stream, "plan", "families") or ()
+        return family in planned or any(table.family_name == family for table in tables)
+
+    def _note_outside(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if event.time < self.earliest:
+                if event.time >= self._last_before.get(event.thread, event).time:
+                    self._last_before[event.thread] = event
+            elif event.time > self.end and event.time <= self._first_after.get(event.thread, event).time:
+                self._first_after[event.thread] = event
+
+    def _close(self) -> None:
+        self.events += [*self._last_before.values(), *self._first_after.values()]
+        self.events.sort(key=lambda event: event.time)
+        self.samples.sort(key=lambda sample: sample.end)
+        pending = [self.run.id]
+        while pending:
+            nested = self._children.pop(pending.pop(), [])
+            self.own.update(nested)
+            pending += nested
+
+
+def gather(scope: Scope, wanted: Sequence[Evidence]) -> None:
+    by_stream: dict[Stream, list[Evidence]] = defaultdict(list)
+    for evidence in wanted:
+        by_stream[evidence.stream].append(evidence)
+    adders = {"run": _add_runs, "sample": _add_samples, "queue_event": _add_events, "op": _add_spans}
+    adders |= {kind: _add_spans for kind in ("call", *_DEVICE_KINDS) if kind in RECORD_TYPES}
+    for batch in scope.batches(*adders):
+        if batch.stream in by_stream:
+            adders[batch.kind](batch, by_stream[batch.stream])
+    for evidence in wanted:
+        evidence._close()
+
+
+def _touching(wanted: list[Evidence], starts: list[int], ends: list[int]) -> list[Evidence]:
+    first, last = min(starts), max(ends)
+    return [evidence for evidence in wanted if first <= evidence.end and last >= evidence.earliest]
+
+
+def _add_runs(batch: Batch, wanted: list[Evidence]) -> None:
+    if any(batch["parent"]):
+        for evidence in _touching(wanted, batch["start"], batch["start"]):
+            for id, parent, start in batch.rows("id", "parent", "start"):
+                if parent and evidence.start <= start <= evidence.end:
+                    evidence._children[parent].append(id)
+
+
+def _add_samples(batch: Batch, wanted: list[Evidence]) -> None:
+    ends = batch["time"]
+    starts = list(map(sub, ends, batch["wall_ns"]))
+    if touching := _touching(wanted, starts, ends):
+        rows = list(map(Sample, starts, ends, *(batch[column] for column in Sample._fields[2:])))
+        for evidence in touching:
+            start, end, earliest, thread = (
+                evidence.start,
+                evidence.end,
+                evidence.earliest,
+                evidence.run.thread,
+            )
+            evidence.samples += (
+                row
+                for row in rows
+                if row.start < end
+                and row.end > earliest
+                and (row.end > start or row.thread == thread or row.state == "running")
+            )
+
+
+def _add_events(batch: Batch, wanted: list[Evidence]) -> None:
+    touching = _touching(wanted, batch["time"], batch["time"])
+    rows = list(map(Event._make, batch.rows(*Event._fields))) if touching else []
+    for evidence in touching:
+        evidence.events += (row for row in rows if evidence.earliest <= row.time <= evidence.end)
+    if "pool" not in batch["queue_kind"]:
+        return
+    mask = [
+        kind == "pool" and event in ("start", "stop") for kind, event in batch.rows("queue_kind", "event")
+    ]
+    of_workers = sorted(map(Event._make, batch.where(mask).rows(*Event._fields)), key=lambda row: row.time)
+    firsts = {row.thread: row for row in reversed(of_workers)}
+    lasts = {row.thread: row for row in of_workers}
+    for evidence in wanted:
+        evidence._note_outside(of_workers if evidence in touching else [*firsts.values(), *lasts.values()])
+
+
+def _add_spans(batch: Batch, wanted: list[Evidence]) -> None:
+    if batch.kind == "call":
+        ends = batch["end"]
+        starts = list(map(sub, ends, batch["wall_ns"]))
+    else:
+        starts = batch["start"]
+        ends = list(map(add, starts, batch["wall_ns"]))
+    if not (touching := _touching(wanted, starts, ends)):
+        return
+    if batch.kind == "call":
+        names = (batch.stream.function(function).name for function in batch["function"])
+        rows = list(map(Span, starts, ends, batch["run"], names, (not later for later in batch["resumed"])))
+    elif batch.kind == "op":
+        rows = list(map(Span, starts, ends, batch["run"], batch["name"]))
+    else:
+        rows = list(map(Span, starts, ends, batch["run"]))
+    for evidence in touching:
+        spans = evidence.device if batch.kind in _DEVICE_KINDS else evidence.ops
+        spans += (row for row in rows if row.run and row.start <= evidence.end and row.end >= evidence.start)

@@ -1,0 +1,1 @@
+"""profspec inside other frameworks. Each module imports its framework only if it needs to."""

@@ -1,0 +1,59 @@
+"""The template of a Starlette or FastAPI route, from what their routers leave in the scope."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+
+def starlette_template(scope: Mapping[str, Any]) -> str | None:
+    if "endpoint" not in scope:
+        return None
+    root = scope.get("root_path", "")
+    mounted = root[len(scope.get("app_root_path", root)) :]
+    route = _matched_route(scope)
+    if route is not None and not mounted:
+        return str(route.path_format)
+    # The scope has only the innermost route, and the mounts' prefix with its parameters filled in.
+    path = scope["path"].removeprefix(scope.get("app_root_path", root))
+    return _search(scope["router"].routes, path, scope["endpoint"])
+
+
+def _matched_route(scope: Mapping[str, Any]) -> Any:
+    route: Any = scope.get("route")
+    # FastAPI keeps the prefix of an included router apart from its routes.
+    included = scope["fastapi"].get("effective_route_context") if "fastapi" in scope else None
+    if included is not None and included.original_route is route:
+        route = included
+    return route if getattr(route, "endpoint", None) is scope["endpoint"] and route.path_format else None
+
+
+def _search(routes: Any, path: str, endpoint: object) -> str | None:
+    for route in _flattened(routes):
+        if hasattr(route, "host_regex"):
+            if inner := _search(route.routes, path, endpoint):
+                return inner
+        elif (regex := getattr(route, "path_regex", None)) and (match := regex.match(path)):
+            if hasattr(route, "routes"):
+                prefix = str(route.path_format).removesuffix("/{path}")
+                inner = _search(_routes_under(route), f"/{match['path']}", endpoint)
+                return prefix + (inner or "/{path}")
+            if route.endpoint is endpoint:
+                return str(route.path_format)
+    return None
+
+
+def _flattened(routes: Any) -> Iterator[Any]:
+    for route in routes:
+        if hasattr(route, "effective_route_contexts"):
+            yield from (each.starlette_route or each for each in route.effective_route_contexts())
+        else:
+            yield route
+
+
+def _routes_under(mount: Any) -> Any:
+    """A mounted application may be wrapped in middleware, which by custom keeps it as `app`."""
+    holder = mount
+    for _ in range(32):
+        if routes := getattr(holder, "routes", None):
+            return routes
+        holder = getattr(holder, "app", None)
+    return ()
