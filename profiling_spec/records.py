@@ -557,6 +557,10 @@ class AllocatorStatistics:
     """A library's own arena, which is no part of `total`."""
     other: Attributes = None
     """The keys of a registered allocator that have no column."""
+    profiler_bytes: int | None = None
+    """The part of `bytes_resident` that is the profiler's own table of live blocks."""
+    sample_bytes: int = 0
+    """Blocks smaller than this were sampled."""
 
 
 @_table("memory_level", "memory_events")
@@ -608,6 +612,9 @@ class OpMemory:
 @attrs.frozen
 class RunMemory(OpMemory):
     """The same for a run, with its tasks, its pool work and the runs nested in it. `op` is 0."""
+
+    has_sites: bool = True
+    """False if its rows of `run_memory_site` were left out or dropped."""
 
 
 @_table("allocator_change", "memory_events")

@@ -31,6 +31,7 @@ _HOMES = {
     "op": "profspec._marks",
     "open": "profspec._reading",
     "region": "profspec._marks",
+    "register_allocator": "profspec.backends.memory.arenas",
     "run": "profspec._marks",
     "session": "profspec.capture.session",
 }
@@ -62,6 +63,7 @@ if TYPE_CHECKING:
     from profspec._reading import Bundle as Bundle
     from profspec._reading import open as open
     from profspec._work_queue import WorkQueue as WorkQueue
+    from profspec.backends.memory.arenas import register_allocator as register_allocator
     from profspec.bundle.sinks import FileSink as FileSink
     from profspec.bundle.sinks import MemorySink as MemorySink
     from profspec.capture.session import Session as Session

@@ -6,8 +6,10 @@ from typing import Any, Protocol
 from profspec.analysis.scope import Scope
 from profspec.analysis.sections import (
     counters,
+    devices,
     functions,
     health,
+    memory,
     metrics,
     ops,
     processes,
@@ -39,6 +41,8 @@ SECTIONS: tuple[Callable[[Scope], Section], ...] = (
     ops.Ops,
     queues.Queues,
     regions.Regions,
+    devices.Devices,
+    memory.Memory,
     counters.Counters,
     metrics.Metrics,
     traced_lines.TracedLines,

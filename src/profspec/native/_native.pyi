@@ -194,3 +194,20 @@ def line_rival() -> str | None:
 
 def monitor_with(tool: int, set_local_events: object, disable: object, /) -> dict[str, object]:
     """From 3.12. Returns the callback for each event. A tool of -1 means that the id has been given up."""
+
+# Memory
+
+def start_memory(
+    recorder: Recorder,
+    sample_bytes: int,
+    arenas: dict[str, Any],
+    on_edge: Callable[[bool, str, int, int], None],
+    /,
+) -> int:
+    """While `arenas` has entries, `on_edge(begins, name, run, op)` is called around each op and run.
+
+    This and `stop_memory` return how many libraries have calls to malloc that cannot be hooked.
+    """
+
+def stop_memory(recorder: Recorder, /) -> int: ...
+def memory_hooks_are_reached() -> bool: ...

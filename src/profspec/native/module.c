@@ -87,6 +87,7 @@ static int (*const PARTS[])(PyObject *) = {
     fan_outs_init,
     stand_ins_init,
     sampler_init,
+    memory_init,
     device_host_init,
     tracer_init,
     counters_init,

@@ -17,6 +17,7 @@ int items_init(PyObject *module);
 int fan_outs_init(PyObject *module);
 int stand_ins_init(PyObject *module);
 int sampler_init(PyObject *module);
+int memory_init(PyObject *module);
 int device_host_init(PyObject *module);
 int tracer_init(PyObject *module);
 int counters_init(PyObject *module);

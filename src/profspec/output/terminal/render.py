@@ -11,8 +11,10 @@ from rich.text import Text
 from profspec.output.terminal import (
     call_tree,
     counters,
+    devices,
     functions,
     health,
+    memory,
     metrics,
     ops,
     queues,
@@ -26,6 +28,7 @@ from profspec.output.text import encodable, printable
 
 SECTIONS: tuple[Callable[[Report], Iterable[Block]], ...] = (
     health.blocks,
+    devices.blocks,
     functions.blocks,
     call_tree.blocks,
     waits.blocks,
@@ -33,6 +36,7 @@ SECTIONS: tuple[Callable[[Report], Iterable[Block]], ...] = (
     ops.blocks,
     queues.blocks,
     regions.blocks,
+    memory.blocks,
     counters.blocks,
     metrics.blocks,
     traced_lines.blocks,

@@ -1,0 +1,178 @@
+#include "memory/accounts.h"
+
+#include "memory/guard.h"
+#include "record/audience.h"
+
+#define LEVEL_SPACING (5 * MILLISECOND)
+enum { LEVEL_STEP_BYTES = 64 << 10, MAX_LEVELS = 4096 };
+
+Buffer books;
+
+Book *book_of(const Recorder *recorder) {
+    BUFFER_EACH(Book *, book, &books)
+        if ((*book)->recorder == recorder) return *book;
+    return NULL;
+}
+
+void book_note_level(Book *book, int64_t now) {
+    const Tally *tally = &book->whole.tally;
+    Level level = {now, tally->requested, tally->in_use, book->level_highest, held_now().bytes[ALLOCATORS], ABSENT};
+    if (level.held != ABSENT && level.held < level.in_use) level.held = level.in_use;
+    size_t count = BUFFER_COUNT(&book->levels, Level);
+    if (count && (now - book->level_began < LEVEL_SPACING || count == MAX_LEVELS)) {
+        Level *last = (Level *)book->levels.bytes + count - 1;
+        if (last->highest > level.highest) level.highest = last->highest;
+        *last = level;
+    } else {
+        buffer_append(&book->levels, &level, sizeof level);
+        book->level_began = now;
+    }
+    book->level_requested = book->level_highest = tally->requested;
+}
+
+Account *account_open(void **slot, Book *book, Account *outer) {
+    Account *account = malloc(sizeof *account);
+    if (!account) return NULL;
+    *account = (Account){1, book, outer, *slot, .before = {ABSENT, ABSENT, ABSENT, ABSENT}};
+    book->whole.references++;
+    if (outer) outer->references++;
+    return *slot = account;
+}
+
+Account *account_of_run(Book *book, Run *run) {
+    if (!run || !recorder_hears(book->recorder, run)) return &book->whole;
+    Account *account = account_in(run->slots[SLOT_MEMORY], book);
+    if (account) return account;
+    Account *outer = account_of_run(book, run->parent);
+    if (!outer || !(account = account_open(&run->slots[SLOT_MEMORY], book, outer))) return NULL;
+    account->run = run->id;
+    account->unwritten = recorder_mutes(book->recorder, run);
+    return account;
+}
+
+void account_release(Account *account) {
+    while (account && account->book->generation == memory_generation && !--account->references) {
+        Account *outer = account->outer, *whole = &account->book->whole;
+        map_free(&account->sites);
+        if (account == whole) return free(account->book);
+        free(account);
+        account_release(whole);
+        account = outer;
+    }
+}
+
+void accounts_release(void **slot) {
+    for (Account *account; (account = *slot);) {
+        *slot = account->next;
+        account_release(account);
+    }
+}
+
+static uint64_t key_of(SiteName name) {
+    _Static_assert(MAX_STRINGS <= 1 << 24, "an op's name fits in a site's key");
+    return (uint64_t)name.stack << 32 | (uint64_t)name.op_name << 8 | name.allocator << 2 | name.native << 1 | 1;
+}
+
+Site *site_in(Account *account, SiteName name) {
+    Site *site = (Site *)map_get(&account->sites, key_of(name));
+    if (site) {
+        site->references++;
+        return site;
+    }
+    Site *outer = account->outer ? site_in(account->outer, name) : NULL;
+    if (account->outer && !outer) return NULL;
+    if (!(site = malloc(sizeof *site)) || !map_put(&account->sites, key_of(name), (uintptr_t)site)) {
+        free(site);
+        site_release(outer);
+        return NULL;
+    }
+    *site = (Site){1, account, outer, .name = name};
+    account->references++;
+    return site;
+}
+
+void site_release(Site *site) {
+    while (site && !--site->references) {
+        Site *outer = site->outer;
+        map_take(&site->account->sites, key_of(site->name));
+        account_release(site->account);
+        free(site);
+        site = outer;
+    }
+}
+
+static Changes *changes_of(Site *site) {
+    Book *book = site->account->book;
+    if (!site->changed && !site->account->unwritten) {
+        site->changed = true;
+        site->references++;
+        site->next_changed = book->changed;
+        book->changed = site;
+        book->changed_count++;
+    }
+    // Nothing is copied at a new peak. Each site finds out about it when it next changes.
+    if (site->peak != site->account->peaks) {
+        site->peak = site->account->peaks;
+        site->changes.since_peak = 0;
+    }
+    return &site->changes;
+}
+
+// True at a new peak.
+static bool tally_add(Tally *tally, Amount amount) {
+    tally->allocated += amount.requested;
+    tally->allocations += amount.count;
+    if ((tally->in_use += amount.in_use) > tally->peak_in_use) tally->peak_in_use = tally->in_use;
+    if ((tally->requested += amount.requested) <= tally->peak_requested) return false;
+    tally->peak_requested = tally->requested;
+    return true;
+}
+
+static void tally_take(Tally *tally, Amount amount) {
+    tally->frees += amount.count;
+    tally->requested -= amount.requested;
+    tally->in_use -= amount.in_use;
+}
+
+static void follow_level(Book *book) {
+    int64_t requested = book->whole.tally.requested;
+    if (requested > book->level_highest) book->level_highest = requested;
+    if (llabs(requested - book->level_requested) >= LEVEL_STEP_BYTES) book_note_level(book, clock_now());
+}
+
+void charge(Site *site, Account *op, Amount amount) {
+    Book *book = site->account->book;
+    tally_add(&book->allocators[site->name.allocator], amount);
+    for (; op; op = op->outer) tally_add(&op->tally, amount);
+    for (; site; site = site->outer) {
+        Changes *changes = changes_of(site);
+        changes->allocated += amount.requested;
+        changes->allocations += amount.count;
+        changes->padding += amount.in_use - amount.requested;
+        changes->estimated += amount.estimated ? amount.requested : 0;
+        changes->since_peak += amount.requested;
+        site->live += amount.requested;
+        site->account->peaks += tally_add(&site->account->tally, amount);
+    }
+    follow_level(book);
+}
+
+void refund(Site *site, Account *op, Amount amount) {
+    Book *book = site->account->book;
+    if (!book->recorder) return;
+    tally_take(&book->allocators[site->name.allocator], amount);
+    for (; op; op = op->outer) tally_take(&op->tally, amount);
+    for (; site; site = site->outer) {
+        Changes *changes = changes_of(site);
+        changes->freed += amount.requested;
+        changes->frees += amount.count;
+        changes->since_peak -= amount.requested;
+        site->live -= amount.requested;
+        tally_take(&site->account->tally, amount);
+    }
+    follow_level(book);
+}
+
+void mark_untouched(Site *site, int64_t bytes) {
+    for (; site && bytes && site->account->book->recorder; site = site->outer) changes_of(site)->untouched += bytes;
+}
