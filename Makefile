@@ -23,6 +23,14 @@ demo: install
 test: install $(VENV)/.group-$(TEST_GROUP)
 	$(BIN)/python -m pytest -q -n 2 $(TESTS)
 
+# Large, so only for a run that includes their tests.
+ifneq ($(filter tests tests/ tests/exports%,$(TESTS)),)
+test: $(VENV)/.group-judges $(VENV)/judges/fetched
+endif
+
+$(VENV)/judges/fetched: $(VENV)/.created tests/exports/fetch-judges
+	tests/exports/fetch-judges $(@D)
+
 lint: install $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -8,6 +8,7 @@ from typing import Any
 from profiling_spec.errors import ProfspecError
 from profspec.analysis.run_index import RunIndex
 from profspec.bundle.pieces import join_pieces
+from profspec.bundle.progress import tracked
 from profspec.bundle.reader import Batch, BundleReader, Stream
 
 _RUN_COLUMNS = {"run": "id", "late_work": "owner"}
@@ -70,7 +71,7 @@ class Scope:
                 yield batch
 
     def _all_batches(self, kinds: Sequence[str]) -> Iterator[Batch]:
-        for reader in self.readers:
+        for reader in tracked(self.readers, "Reading", len(self.readers)):
             yield from (batch for batch in reader.batches(*kinds) if batch.stream in self._included)
 
     def _select(self, name: str) -> dict[Stream, set[int]]:

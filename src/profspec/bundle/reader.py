@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 from profiling_spec.errors import BundleError
 from profiling_spec.records import RECORD_TYPES, Function
 from profspec.bundle import columns, format
+from profspec.bundle.progress import tracked
 from profspec.bundle.scan import Chunk, Damage, read_chunk, scan
 from profspec.bundle.schema import Field, fields_of
 
@@ -258,7 +259,7 @@ class BundleReader:
         streams: dict[int, Stream] = {}
         sequences: dict[int, set[int]] = {}
         shared_kinds: dict[frozenset[str], frozenset[str]] = {}
-        for found in scan(file, self.size, self.label):
+        for found in tracked(scan(file, self.size, self.label), "Opening", self.size, lambda _: file.tell()):
             if isinstance(found, Damage):
                 self.damage.append(found)
             elif found.kind == format.EXIT:
@@ -317,10 +318,9 @@ class BundleReader:
 
     def _batches(self, wanted: frozenset[str]) -> Iterator[Batch]:
         defined: dict[tuple[int, str], set[int]] = {}
+        places = [place for place in self._places if not wanted.isdisjoint(place.kinds)]
         with self._open() as file:
-            for offset, stream, kinds in self._places:
-                if wanted.isdisjoint(kinds):
-                    continue
+            for offset, stream, _ in tracked(places, "Reading", len(places)):
                 chunk = read_chunk(file, offset, self.size)
                 if chunk is None or chunk.stream != stream.id:
                     raise BundleError(f"{self.label} was overwritten after it was opened")

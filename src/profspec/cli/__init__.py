@@ -6,9 +6,11 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from profiling_spec.errors import ProfspecError, UnsupportedSelectionError
 from profspec import __version__
+from profspec.output.extra import MissingExtraError
 
 # name: (module, summary). Only the chosen one is imported.
 _COMMANDS = {
@@ -19,6 +21,8 @@ _COMMANDS = {
     "report": ("report", "show a bundle's health, then where time and memory went"),
     "explain": ("explain", "say why the slowest run was slow"),
     "export": ("export", "write a bundle in another tool's format"),
+    "query": ("query", "run SQL over bundles"),
+    "completion": ("completion", "print a script that completes profspec's commands in a shell"),
 }
 
 _INVALID, _UNSUPPORTED = 2, 3
@@ -46,7 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+    """The main parser, and each command's, which its module has yet to configure."""
     parser = argparse.ArgumentParser(
         prog="profspec",
         description="A declarative profiler for Python services and ML programs.",
@@ -59,21 +64,36 @@ def _dispatch(arguments: list[str]) -> int:
         name: commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         for name, (_, summary) in _COMMANDS.items()
     }
+    return parser, parsers
+
+
+def _command(name: str) -> ModuleType:
+    return import_module(f"{__name__}.{_COMMANDS[name][0]}")
+
+
+def _dispatch(arguments: list[str]) -> int:
+    parser, parsers = _parsers()
     try:
         if not arguments or arguments[0] not in parsers:
             return _without_command(parser, arguments)
         name, *rest = arguments
-        command = import_module(f"{__name__}.{_COMMANDS[name][0]}")
+        command = _command(name)
         command.configure(parsers[name])
         parse = getattr(command, "parse", argparse.ArgumentParser.parse_args)
-        return int(command.execute(parse(parsers[name], rest)))
+        args = parse(parsers[name], rest)
+        if name == "run":  # The terminal is the program's.
+            return int(command.execute(args))
+        from profspec.output.progress_bar import progress_on_terminal
+
+        with progress_on_terminal():
+            return int(command.execute(args))
     except SystemExit as stop:
         if isinstance(stop.code, str):
             raise
         return stop.code or 0
     except ProfspecError as error:
         print(f"error: {error}", file=sys.stderr)
-        return _UNSUPPORTED if isinstance(error, UnsupportedSelectionError) else _INVALID
+        return _UNSUPPORTED if isinstance(error, UnsupportedSelectionError | MissingExtraError) else _INVALID
 
 
 def _without_command(parser: argparse.ArgumentParser, arguments: list[str]) -> int:

@@ -11,6 +11,7 @@ from profiling_spec.records import RECORD_TYPES
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import Batch, Stream
 from profspec.bundle.schema import Field
+from profspec.output.exports._omissions import omissions
 
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -31,11 +32,7 @@ def export(scope: Scope, file: BinaryIO) -> Sequence[str]:
             write("exit", ending)
         for damage in reader.damage:
             write("damage", attrs.asdict(damage))
-    unknown = {kind for stream in scope.streams for kind in stream.kinds} - {"string", *RECORD_TYPES}
-    return [
-        f"the table {kind!r} is unknown to this version of profspec, and was left out"
-        for kind in sorted(unknown)
-    ]
+    return omissions(scope, RECORD_TYPES)
 
 
 def _stream_id(stream: Stream) -> str:

@@ -1,0 +1,161 @@
+"""Sums each weight by stack, over all streams. Memory grows with the stacks, and not with the records."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from profiling_spec.errors import BundleError, ProfspecError
+from profspec.analysis.memory import bytes_by_stack
+from profspec.analysis.scope import Scope
+from profspec.bundle.reader import Stream
+from profspec.output.exports import WEIGHTS
+from profspec.output.exports._lanes import Lane, edges
+from profspec.output.exports._omissions import omissions, present_kinds
+from profspec.output.exports._processes import Processes
+from profspec.output.exports._spans import Spans, device_label
+
+NO_PYTHON = "<no Python stack>"
+
+Labels = tuple[tuple[str, str], ...]
+
+
+class Place(NamedTuple):
+    name: str
+    file: str = ""
+    first_line: int = 0
+    line: int = 0
+
+
+def captured_weights(scope: Scope, among: Iterable[str] = WEIGHTS) -> list[str]:
+    present = present_kinds(scope)
+    return [weight for weight in among if present.intersection(WEIGHTS[weight].kinds)]
+
+
+def chosen_weight(scope: Scope, weight: str | None, among: Iterable[str] = WEIGHTS) -> str:
+    """An empty file would read as "nothing took any time", so a weight that was not captured is refused."""
+    captured = captured_weights(scope, among)
+    if captured and weight in (None, *captured):
+        return weight or captured[0]
+    kinds = dict.fromkeys(kind for name in ([weight] if weight else among) for kind in WEIGHTS[name].kinds)
+    remedy = f"--weight can be {', '.join(captured)}" if captured else "`profspec report` shows what there is"
+    raise ProfspecError(f"nothing to export: the bundles have no record of {', '.join(kinds)}; {remedy}")
+
+
+def single_weight_notes(scope: Scope, weight: str, among: Iterable[str] = WEIGHTS) -> list[str]:
+    others = [name for name in captured_weights(scope, among) if name != weight]
+    choice = f"; --weight can also be {', '.join(others)}" if others else ""
+    return [
+        f"the file holds one weight, {WEIGHTS[weight].summary}{choice}",
+        *omissions(scope, WEIGHTS[weight].kinds),
+    ]
+
+
+class Stacks:
+    """A prefix tree whose nodes are numbers, with 0 as its root. A parent's number is below its children's."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.parents = [0]
+        self.places = [Place("")]
+        self.sums: dict[tuple[int, Labels], Counter[str]] = defaultdict(Counter)
+        """For a leaf and its labels, each weight, and `count`: how many records there were."""
+        self._scope = scope
+        self._children: dict[tuple[int, Place], int] = {}
+        self._nodes: dict[Stream, dict[int, int]] = defaultdict(lambda: {0: 0})
+
+    def add(self, weights: Iterable[str]) -> "Stacks":
+        adders = {"wall": self._samples, "cpu": self._samples, "ops": self._ops, "device": self._device_work}
+        for add in dict.fromkeys(adders.get(weight, self._memory) for weight in weights):
+            add()
+        return self
+
+    def by_leaf(self, key: str) -> Counter[int]:
+        totals: Counter[int] = Counter()
+        for (node, _), sums in self.sums.items():
+            totals[node] += sums[key]
+        return +totals
+
+    def path(self, node: int) -> Iterator[Place]:
+        """Innermost first."""
+        while node:
+            yield self.places[node]
+            node = self.parents[node]
+
+    def node(self, stream: Stream, stack: int) -> int:
+        nodes = self._nodes[stream]
+        unplaced: dict[int, Place] = {}
+        while stack not in nodes:
+            if stack in unplaced:
+                raise BundleError("the bundle is malformed: a stack is its own parent")
+            parent, id, line = stream.frame(stack)
+            function = stream.function(id)
+            unplaced[stack] = Place(function.name, function.file, function.line, line)
+            stack = parent
+        node = nodes[stack]
+        for frame, place in reversed(unplaced.items()):
+            node = nodes[frame] = self._child(node, place)
+        return node
+
+    def _child(self, parent: int, place: Place) -> int:
+        if (parent, place) not in self._children:
+            self._children[parent, place] = len(self.places)
+            self.parents.append(parent)
+            self.places.append(place)
+        return self._children[parent, place]
+
+    def _samples(self) -> None:
+        processes = Processes(self._scope)
+        for batch in self._scope.batches("sample"):
+            stream = batch.stream
+            runs = {id: self._scope.runs[stream].state(id) for id in set(batch["run"])}
+            totals: dict[tuple[int, str, int, int], list[int]] = defaultdict(lambda: [0, 0, 0])
+            keys = batch.rows("stack", "state", "thread", "run")
+            for key, wall, cpu in zip(keys, batch["wall_ns"], batch["cpu_ns"], strict=True):
+                total = totals[key]
+                total[0] += wall
+                total[1] += cpu
+                total[2] += 1
+            for (stack, state, thread, id), (wall, cpu, count) in totals.items():
+                # As in the report: an idle loop's time is already that of the tasks that it waits for.
+                if stack and state != "idle":
+                    labels: Labels = (
+                        ("state", state),
+                        ("thread", processes.thread_name(processes[stream], thread)),
+                    )
+                    if run := runs[id]:
+                        labels += (("run", run.name),)
+                    self.sums[self.node(stream, stack), labels].update(wall=wall, cpu=cpu, count=count)
+
+    def _ops(self) -> None:
+        paths: dict[Lane, list[int]] = defaultdict(list)
+        for opens, span, lane in edges(Spans(self._scope, WEIGHTS["ops"].kinds)):
+            path = paths[lane]
+            if not opens:
+                path.pop()
+                continue
+            details, wall = span.details or {}, span.end - span.start
+            line = details.get("line", 0)
+            node = self._child(path[-1] if path else 0, Place(span.name, details.get("file", ""), line, line))
+            if path:
+                self.sums[path[-1], ()]["ops"] -= wall
+            sums = self.sums[node, ()]
+            sums["ops"] += wall
+            sums["count"] += not details.get("resumed")
+            path.append(node)
+
+    def _device_work(self) -> None:
+        for batch in self._scope.batches(*WEIGHTS["device"].kinds):
+            for api, ordinal, name, wall in batch.rows("api", "device_ordinal", "name", "wall_ns"):
+                device = self._child(0, Place(device_label(api, ordinal)))
+                sums = self.sums[self._child(device, Place(name)), ()]
+                sums["device"] += wall
+                sums["count"] += 1
+
+    def _memory(self) -> None:
+        for site in bytes_by_stack(self._scope):
+            node = self.node(site.stream, site.stack) or self._child(0, Place(NO_PYTHON))
+            self.sums[node, ()].update(
+                allocated=site.allocated_bytes,
+                allocations=site.allocations,
+                peak=site.peak_bytes,
+                leaked=site.leaked_bytes,
+            )
