@@ -62,7 +62,8 @@ static inline bool begin(bool throwing, bool resumed) {
     if (subject->opaque) views_look_again();
     if (set & ~line_views) calls_begin(set & ~line_views, thread, frame, frame, subject, resumed);
     if (set & line_views && resumed) lines_resume(set, thread, frame, subject);
-    return subject->opaque || (resumed ? set : set & ~line_views);
+    // Lines need no start, but without its event 3.13 skips those on the line of the `def`.
+    return subject->opaque || set;
 }
 
 static inline void end(void) {

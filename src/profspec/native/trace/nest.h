@@ -2,8 +2,9 @@
 // found again by walking the frames, so switches of thread and of greenlet need no hook. All need the GIL.
 #pragma once
 
+#include "record/audience.h"
 #include "trace/staging.h"
-#include "trace/subject.h"
+#include "trace/tallies.h"
 #include "trace/ticks.h"
 
 enum { NAME_BUCKETS = 64 };
@@ -21,7 +22,6 @@ typedef struct {
     StringId name;
     // The depths of the next outer call in its bucket, and of the next one there that has another name.
     uint32_t outer, outer_other;
-    struct Counting *counting;
 } Open;
 
 typedef struct Nest {
@@ -76,6 +76,8 @@ static inline __attribute__((always_inline)) void calls_begin(Views set, PyThrea
         call->detail = (same == nest->bottom ? 0 : same->origin->epoch << 1) | resumed;
         call->function = subject->function;
         call->children = 0;
+        if (UNLIKELY(tallies.count || feed_wanted(FEED_COUNTER_SAMPLES)))
+            tallies_begin(frame, subject, same != nest->bottom, resumed);
         call->start = ticks_now();
     }
 }
@@ -86,6 +88,7 @@ static inline __attribute__((always_inline)) void calls_end(Views set, const Fra
         Open *call = nest_pop(view, frame);
         if (UNLIKELY(!call)) continue;
         view->nest->innermost[call->name % NAME_BUCKETS] = call->outer;
+        if (UNLIKELY(tallies.count)) tallies_end(frame, call->origin->run);
         call[-1].children += now - call->start;
         stage_open(call->origin, call, now);
         origin_let_go(call->origin);

@@ -8,7 +8,7 @@
 
 static void on_move(Track *track, const Place *to) { views_look_again(); }
 
-static bool needs_evaluator(Views set) { return PY_312 ? set & hooked_views : set; }
+static bool needs_evaluator(Views set) { return PY_312 ? set & RACY(hooked_views) : set; }
 
 // Under LOCK_ROWS or with the GIL.
 static Listener *listener_in(const View *view, const Recorder *recorder) {
@@ -16,14 +16,18 @@ static Listener *listener_in(const View *view, const Recorder *recorder) {
 }
 
 static void check_hook(Recorder *recorder, FlushReason reason) {
-    // A session subscribes to a feed of tracing only while that rests on the frame-evaluation hook.
-    if (RACY(recorder->feeds) & (1u << FEED_CALLS | 1u << FEED_LINES)) evaluator_check(recorder);
+    bool relies = false;
+    lock(LOCK_ROWS);
+    EACH_VIEW(view, RACY(live_views)) relies |= needs_evaluator(view_bit(view)) && listener_in(view, recorder);
+    unlock(LOCK_ROWS);
+    if (relies) evaluator_check(recorder);
 }
 
 static void close_if_unheard(View *view) {
     if (view->listeners.count) return;
     view_close(view);
     monitor_views_closed();
+    if (live_views == line_views) tallies_drop();
     if (needs_evaluator(live_views)) return;
     evaluator_install(false);
     segments_free();
@@ -45,14 +49,12 @@ static PyObject *start_tracing(PyObject *module, PyObject *arguments) {
     View *view = view_like(recorder, of_lines);
     bool is_new = !view;
     if (is_new && !(view = view_open(recorder, of_lines, prefers_hook))) return NULL;
+    if (needs_evaluator(view_bit(view))) evaluator_install(true);
     if (!view_join(view, recorder)) {
         close_if_unheard(view);
         return PyErr_NoMemory();
     }
-    if (needs_evaluator(view_bit(view))) {
-        evaluator_install(true);
-        recorder_subscribe(recorder, of_lines ? FEED_LINES : FEED_CALLS, true);
-    }
+    recorder_subscribe(recorder, of_lines ? FEED_LINES : FEED_CALLS, true);
     if (of_lines) monitor_view_opened();
 #if !PY_312
     if (is_new) subscripts_expose_all();

@@ -33,8 +33,10 @@ View *view_open(const Recorder *recorder, bool of_lines, bool hooked) {
         return NULL;
     }
     View *view = &views[__builtin_ctz(~live_views)];
+    lock(LOCK_ROWS);
     *view = (View){.nest = nest, .of_lines = of_lines,
                    .pattern = {memcpy(copy, pattern.bytes, pattern.length), pattern.length}};
+    unlock(LOCK_ROWS);
     live_views |= view_bit(view);
     if (of_lines) line_views |= view_bit(view);
     if (hooked) hooked_views |= view_bit(view);
