@@ -52,7 +52,7 @@ def check_backend(
     backend = load_backend(name)
     if backend is None:
         raise ConformanceError(name, [f"no installed package has it in the entry-point group {GROUP}"])
-    work = Workload(workload if callable(workload) else tuple(map(os.fspath, workload)))
+    work = Workload(workload if callable(workload) else tuple(os.fspath(word) for word in workload))
     missing = DataFamily(sum({family_named(each) for each in unavailable}))
     subject = _Subject(name, backend, work, profile or {}, filters or {}, missing)
     if failures := list(_failures(subject)):

@@ -16,6 +16,8 @@ class _Sum:
     def __init__(self) -> None:
         self.value = self.count = self.wall = 0
         self.largest: int | None = None
+        self.in_parts = False
+        """Some op or run has several records, so the largest record is not the largest op or run."""
 
     def add(self, value: int, count: int, largest: int | None, wall: int = 0) -> None:
         self.value += value
@@ -52,14 +54,20 @@ class Counters:
                 compress(keys, recursive), compress(batch["value"], recursive)
             ).items():
                 self._ops[stream, id, counter, op].value -= sum(values)
+            for id, counter, op in compress(keys, batch["continued"]):
+                self._ops[stream, id, counter, op].count -= 1
+                self._ops[stream, id, counter, op].in_parts = True
         else:
-            for id, counter, value, wall, run in batch.rows("set", "counter", "value", "wall_ns", "run"):
+            columns = ("set", "counter", "value", "wall_ns", "run", "continued")
+            for id, counter, value, wall, run, continued in batch.rows(*columns):
                 if not run:
                     self._intervals[stream, id, counter, ""].add(value, 1, value, wall)
                 elif (
                     (state := self._scope.runs[stream].state(run)) and state.finished and not state.discarded
                 ):
-                    self._runs[stream, id, counter, state.name].add(value, 1, value)
+                    total = self._runs[stream, id, counter, state.name]
+                    total.add(value, not continued, value)
+                    total.in_parts |= bool(continued and value)
 
     def result(self) -> dict[str, Any]:
         report = {}
@@ -79,11 +87,16 @@ class Counters:
                 self._units.get((stream, id, counter), LOST),
             )
             merged[set_name, counter, unit, name].add(part.value, part.count, part.largest, part.wall)
+            merged[set_name, counter, unit, name].in_parts |= part.in_parts
         rows = []
         for (set_name, counter, unit, name), total in merged.items():
             scale = milliseconds if unit == "ns" else int
             row: dict[str, Any] = {"set": set_name, "counter": counter}
             row |= {owner: name} if owner else {"wall_ms": milliseconds(total.wall)}
             row |= {"value": scale(total.value), "unit": "ms" if unit == "ns" else unit}
-            rows.append(row | {"count": total.count, "max": scale(total.largest or 0)})
-        return sorted(rows, key=lambda row: (row["set"], row["counter"], -row["value"]))
+            row["count"] = total.count
+            rows.append(row if total.in_parts else row | {"max": scale(total.largest or 0)})
+        # As the profile lists them.
+        described = ((self._set_names.get((stream, id)), name) for stream, id, name in self._units)
+        places = {key: place for place, key in enumerate(dict.fromkeys(described))}
+        return sorted(rows, key=lambda row: (places.get((row["set"], row["counter"]), -1), -row["value"]))

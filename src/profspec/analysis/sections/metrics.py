@@ -70,6 +70,8 @@ class Metrics:
             scale = 1e6 if metric and metric.unit == "ns" else 1
             figures = {key: round(value / scale, 6) for key, value in figures.items() if math.isfinite(value)}
             rows.append(row | {"count": readings.count} | figures)
+        places = {name: place for place, name in enumerate(self._described)}
+        rows.sort(key=lambda row: places.get(row["name"], len(places)))
         return {"metrics": rows} if rows or self._scope.captured("device_metrics") else {}
 
 

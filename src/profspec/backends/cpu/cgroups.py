@@ -81,9 +81,8 @@ def _is_present(figure: Figure) -> bool:
 def _folders(process: str, controller: str) -> list[str]:
     """The process's group and those above it, innermost first, as far as they are mounted."""
     groups = {}
-    for line in _text(f"{process}/cgroup").splitlines():
-        _, controllers, path = line.split(":", 2)
-        groups.update(dict.fromkeys(controllers.split(","), path))
+    for controllers, group in re.findall(r"^\d+:(.*?):(.*)$", _text(f"{process}/cgroup"), re.MULTILINE):
+        groups.update(dict.fromkeys(controllers.split(","), group))
     version_1 = controller in groups
     path = groups.get(controller if version_1 else "")
     for kind, options, root, point in _mounts(process):

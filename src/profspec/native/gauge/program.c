@@ -11,7 +11,7 @@
 #include "support/clock.h"
 #include "support/locks.h"
 
-enum { KERNEL_COUNTERS = ONLY(CPU_TIME) | USAGE_COUNTERS | IO_COUNTERS, MOST_TRIES = 6, MOST_BACKGROUNDS = 16 };
+enum { KERNEL_COUNTERS = ONLY(CPU_TIME) | USAGE_COUNTERS | IO_COUNTERS, MOST_TRIES = 12, MOST_BACKGROUNDS = 16 };
 
 static Totals totals;
 static Reading last;

@@ -65,6 +65,9 @@ static int launch(Background *background) {
     int error = pthread_create(&background->thread, NULL, run, background);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     background->running = !error;
+    // Until it gets to run, the thread would pass for one of the program's. Its CPU clock's id holds its own.
+    clockid_t clock;
+    if (!error && !pthread_getcpuclockid(background->thread, &clock)) background->tid = ~(clock >> 3);
     return error;
 }
 
@@ -81,6 +84,7 @@ static void halt(Background *background) {
     void *tid;
     pthread_join(background->thread, &tid);
     await_thread_exit((int)(intptr_t)tid);
+    background->tid = 0;
     background->running = false;
 }
 

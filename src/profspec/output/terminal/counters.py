@@ -18,8 +18,7 @@ def blocks(report: Report) -> Iterator[Block]:
         label("counter", "counter"),
         label("set", "set"),
     ]
-    moved = [row for row in report.get("interval_counters", []) if row["value"]]
-    yield Table("Counters of the whole process", columns, moved, limit=20)
+    yield Table("Counters of the whole process", columns, report.get("interval_counters", []), limit=30)
 
 
 def _rate(row: Row) -> str:
@@ -28,12 +27,13 @@ def _rate(row: Row) -> str:
 
 def _by_owner(entries: list[Row], owner: str) -> Iterator[Table]:
     for set_name in dict.fromkeys(entry["set"] for entry in entries):
-        moved = [entry for entry in entries if entry["set"] == set_name and entry["value"]]
-        counters = list(dict.fromkeys(entry["counter"] for entry in moved))
+        members = [entry for entry in entries if entry["set"] == set_name]
+        counters = list(dict.fromkeys(entry["counter"] for entry in members))
         for start in range(0, len(counters), _MOST_COLUMNS):
             shown = counters[start : start + _MOST_COLUMNS]
             rows: dict[str, Row] = {}
-            for entry in moved:
+            # An owner's place comes from the first counter that it moved. A blank cell is an unknown value.
+            for entry in sorted(members, key=lambda entry: not entry["value"]):
                 if entry["counter"] in shown:
                     row = rows.setdefault(entry[owner], {"name": entry[owner], "cells": {}})
                     row["cells"][entry["counter"]] = quantity(entry["value"], entry["unit"])
