@@ -56,6 +56,7 @@ def _explain_all(scope: Scope, chosen: Sequence[choice.Found]) -> list[dict[str,
     health, tree = fill_sections(scope, [Health])["health"], CallTree()
     explanations = []
     for evidence, typical in pairs:
+        evidence.lossy = bool(health["dropped"]) or any(reader.damage for reader in scope.readers)
         explanation = _explain_one(scope, evidence, tree)
         if typical:
             _set_beside(explanation, typical, peers[evidence.run.name])

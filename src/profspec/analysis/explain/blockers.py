@@ -132,10 +132,10 @@ class Blame:
         queue, takers = waiting[0].queue, {item.thread for item in waiting}
         held, claims, waking = [], [], []
         for hold in pools.holds(self._evidence, self._items, queue):
-            start, end, thread, cause, exact = hold
+            start, end, thread, run, cause, exact = hold
             function = cause.function if isinstance(cause, Item) else self._submitted(cause)
             if function is not None:
-                blocker = self._blocker("pool", cause.run, function, queue[0])
+                blocker = self._blocker("pool", run, function, queue[0])
                 held.append(hold)
                 claims.append((start, end, _Share(blocker, "measured" if exact else "estimated")))
             elif isinstance(cause, Sample) and cause.state == "gil" and thread in takers:

@@ -36,7 +36,7 @@ class Event(NamedTuple):
 
 
 class Span(NamedTuple):
-    """An op, a traced call or work on a device."""
+    """A run, an op, a traced call or work on a device."""
 
     start: int
     end: int
@@ -60,6 +60,10 @@ class Evidence:
         self.events: list[Event] = []
         self.ops: list[Span] = []
         self.device: list[Span] = []
+        self.thread_runs: dict[int, list[Span]] = defaultdict(list)
+        """By thread, the outermost runs that are in no task."""
+        self.lossy = False
+        """Whether records may have been lost."""
         self.own = {run.id}
         """Its id, and those of the runs nested in it."""
         self._children: dict[int, list[int]] = defaultdict(list)
@@ -96,7 +100,7 @@ def gather(scope: Scope, wanted: Sequence[Evidence]) -> None:
     for evidence in wanted:
         by_stream[evidence.stream].append(evidence)
     adders = {"run": _add_runs, "sample": _add_samples, "queue_event": _add_events, "op": _add_spans}
-    adders |= {kind: _add_spans for kind in ("call", *_DEVICE_KINDS) if kind in RECORD_TYPES}
+    adders |= dict.fromkeys(("call", *_DEVICE_KINDS), _add_spans)
     for batch in scope.batches(*adders):
         if batch.stream in by_stream:
             adders[batch.kind](batch, by_stream[batch.stream])
@@ -110,11 +114,16 @@ def _touching(wanted: list[Evidence], starts: list[int], ends: list[int]) -> lis
 
 
 def _add_runs(batch: Batch, wanted: list[Evidence]) -> None:
-    if any(batch["parent"]):
-        for evidence in _touching(wanted, batch["start"], batch["start"]):
-            for id, parent, start in batch.rows("id", "parent", "start"):
-                if parent and evidence.start <= start <= evidence.end:
-                    evidence._children[parent].append(id)
+    ends = list(map(add, batch["start"], batch["wall_ns"]))
+    for evidence in _touching(wanted, batch["start"], ends):
+        rows = batch.rows("id", "parent", "start", "thread", "task")
+        for (id, parent, start, thread, task), end in zip(rows, ends, strict=True):
+            if start > evidence.end or end < evidence.earliest:
+                continue
+            if parent:
+                evidence._children[parent].append(id)
+            elif not task:
+                evidence.thread_runs[thread].append(Span(start, end, id))
 
 
 def _add_samples(batch: Batch, wanted: list[Evidence]) -> None:

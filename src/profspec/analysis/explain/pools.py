@@ -1,12 +1,12 @@
 """Who held the workers of a pool."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from profspec.analysis.explain.evidence import Evidence, Sample
+from profspec.analysis.explain.evidence import Evidence, Sample, Span
 from profspec.analysis.explain.intervals import Intervals, union, without
 from profspec.analysis.explain.items import Item
 
@@ -15,6 +15,7 @@ class Hold(NamedTuple):
     start: int
     end: int
     thread: int
+    run: int
     cause: Item | Sample
     """A sample stands in for an item that has no events, as when it was enqueued before the session began."""
     exact: bool
@@ -62,6 +63,7 @@ def with_room(held: Iterable[Hold], waiting: Iterable[Item]) -> Intervals:
 
 def _from_events(evidence: Evidence, worked: list[Item], samples: list[Sample]) -> Iterator[Hold]:
     worked.sort(key=lambda item: item.started or item.stopped or 0)
+    runs = sorted(evidence.thread_runs[worked[0].thread])
     for index, item in enumerate(worked):
         start, end = item.started, item.stopped
         if start is None:
@@ -71,14 +73,26 @@ def _from_events(evidence: Evidence, worked: list[Item], samples: list[Sample]) 
             after = worked[index + 1] if index + 1 < len(worked) else None
             end = (after and after.started) or (start if after else evidence.end)
         exact = item.started is not None and item.stopped is not None
-        # With one of its two events lost, it may have been anywhere. Samples of the worker must bear it out.
-        if exact or not evidence.captured("stack_samples") or _seen(item, start, end, samples):
-            yield Hold(start, end, item.thread, item, exact)
+        # An item without a stop was still running at the end, unless that event was lost. Then ask the samples.
+        doubted = not exact and evidence.lossy and evidence.captured("stack_samples")
+        if start < end and (not doubted or _seen(item, start, end, samples)):
+            yield from _by_run(Hold(start, end, item.thread, item.run, item, not doubted), runs)
 
 
 def _seen(item: Item, start: int, end: int, samples: list[Sample]) -> bool:
-    runs = {sample.run for sample in samples if sample.start >= start and sample.end <= end}
-    return runs == {item.run}
+    return bool(item.run) and {sample.run for sample in samples if start < sample.end <= end} == {item.run}
+
+
+def _by_run(hold: Hold, runs: list[Span]) -> Iterator[Hold]:
+    """An item that was submitted outside any run may begin one, as a threaded server's items do."""
+    start = hold.start
+    if not hold.run:
+        for run in runs[bisect_left(runs, (start,)) : bisect_left(runs, (hold.end,))]:
+            if run.start >= start:
+                yield hold._replace(start=start, end=run.start)
+                start = min(run.end, hold.end)
+                yield hold._replace(start=run.start, end=start, run=run.run)
+    yield hold._replace(start=start)
 
 
 def _from_samples(samples: list[Sample], free: Intervals) -> Iterator[Hold]:
@@ -87,4 +101,6 @@ def _from_samples(samples: list[Sample], free: Intervals) -> Iterator[Hold]:
         while index < len(free) and free[index][1] < sample.end:
             index += 1
         if index < len(free) and free[index][0] < sample.end:
-            yield Hold(max(sample.start, free[index][0]), sample.end, sample.thread, sample, False)
+            yield Hold(
+                max(sample.start, free[index][0]), sample.end, sample.thread, sample.run, sample, False
+            )
