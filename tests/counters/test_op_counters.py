@@ -74,6 +74,21 @@ def test_bytes_are_exact_however_often_counters_are_read(counting, totals, write
     assert totals(session, "write_bytes") == {"outer": 350, "inner": 350}
 
 
+@pytest.mark.parametrize("family", ["memory_events", "executable_traces"])
+def test_what_other_producers_read_is_not_the_ops_reading(counting, totals, family):
+    def watched():
+        with profspec.op("watched inner"):
+            time.sleep(0.01)
+            return len(b"x" * 5_000_000)
+
+    selection = {"executable_function_pattern": "*watched*"}
+    session = counting("read_bytes", families=["counter_samples", family], capture_filter=selection)
+    with session, profspec.op("watched outer"):
+        watched()
+        watched()
+    assert totals(session, "read_bytes") == {"watched outer": 0, "watched inner": 0}
+
+
 def test_writing_the_bundle_is_not_the_ops_writing(tmp_path, write):
     profile = {
         "data_families": ["counter_samples", "executable_metadata"],

@@ -4,12 +4,13 @@
 #include <fcntl.h>
 
 #include "count/procfs.h"
+#include "support/background.h"
 #include "support/locks.h"
 
 static const char THREAD_IO[] = "/proc/thread-self/io";
 
 int io_watchers, io_excuses_open;
-int64_t io_excused[2];
+_Atomic int64_t io_excused[2];
 
 static __thread struct {
     int64_t excused[2];
@@ -21,7 +22,7 @@ static __thread struct {
 static void excuse(int direction, int64_t bytes) {
     own.excused[direction] += bytes;
     own.base[direction] += bytes;
-    io_excused[direction] += bytes;
+    if (!in_background) io_excused[direction] += bytes;  // Those are left out whole.
 }
 
 void io_note_read(int64_t bytes) {

@@ -6,13 +6,13 @@
 #include "count/descriptor.h"
 
 // Guarded by LOCK_COUNTERS, as are the calls below unless they say otherwise.
-extern int io_watchers;          // Accounts are kept only while this is not 0.
-extern int io_excuses_open;      // While it is not 0, `io_excused` lags behind the kernel.
-extern int64_t io_excused[2];    // Read and written by us on the program's threads.
+extern int io_watchers;                // Excuses are accounted for only while this is not 0.
+extern int io_excuses_open;            // While it is not 0, `io_excused` lags behind the kernel.
+extern _Atomic int64_t io_excused[2];  // Read and written by us on the program's threads.
 
 int io_parse(const char *text, int length, Reading *reading);  // Of an `io` file. Needs no lock. Returns `length`.
 void io_read_thread(Descriptor *kept, Reading *reading);       // Opens `kept` as needed. It may be NULL.
-void io_note_read(int64_t bytes);
+void io_note_read(int64_t bytes);                              // After a read of ours. Safe anywhere, with no lock.
 
 // Between these, all that this thread reads and writes is the profiler's. They nest, and take the lock themselves.
 void io_excuse_begin(void);

@@ -125,9 +125,7 @@ static PyObject *probe_events(PyObject *module, PyObject *arguments) {
         error = perf_open(&copies[copy], counters, 0, copy ? PERF_DESCENDANTS : PERF_OWN_THREAD, false);
     for (int copy = 0; copy <= ranges && !error; copy++) {
         Reading reading = {0};
-        lock(LOCK_COUNTERS);
         io_note_read(perf_read(&copies[copy], &reading));
-        unlock(LOCK_COUNTERS);
         if (reading.known != counters) error = ENOSPC;
     }
     for (int copy = 0; copy <= ranges; copy++) perf_close(&copies[copy]);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/syscall.h>
 
+#include "count/io.h"
 #include "memory/accounts.h"
 #include "memory/imports.h"
 
@@ -108,6 +109,7 @@ static bool read_text(const char *path, char *text, size_t room) {
     if (file >= 0) {
         length = syscall(SYS_read, file, text, room - 1);
         syscall(SYS_close, file);
+        io_note_read(length);
     }
     text[length > 0 ? length : 0] = 0;
     errno = error;

@@ -17,6 +17,7 @@ enum { CLOSE_AND_UNSHARE = 2 };
 static Background *_Atomic all;
 static int parked;
 static _Atomic int64_t cpu_of_ended;
+__thread bool in_background;
 void (*_Atomic background_watcher)(Background *background, bool ending);
 
 void bell_ring(Bell *bell) {
@@ -44,6 +45,7 @@ static bool part_with_descriptors(void) {
 
 static void *run(void *argument) {
     Background *background = argument;
+    in_background = true;
     background->tid = (int)syscall(SYS_gettid);
     prctl(PR_SET_NAME, background->name);
     background->descriptors_apart = background->own_descriptors && part_with_descriptors();

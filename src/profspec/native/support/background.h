@@ -33,6 +33,7 @@ bool background_wait(Background *background, int64_t deadline);
 
 // Called on a background's own thread, before and after its `main`.
 extern void (*_Atomic background_watcher)(Background *background, bool ending);
+extern __thread bool in_background;
 Background *backgrounds_first(void);
 bool is_background(int tid);
 

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "count/io.h"
+
 enum { MAX_FILE_BYTES = 64 << 20 };
 
 static Table SOURCE = {"source", "function:f first_line text:t"};
@@ -31,6 +33,7 @@ static Buffer read_file(PyObject *name) {
     if (file < 0) return content;
     size_t size = (size_t)status.st_size;
     if (!buffer_extend(&content, size) || read(file, content.bytes, size) != status.st_size) content.length = 0;
+    io_note_read((int64_t)content.length);
     close(file);
     return content;
 }
