@@ -73,8 +73,8 @@ FILE_HEADER = Layout("", "magic:I version_major:H version_minor:H header_length:
 RECORD_HEADER = Layout(
     "",
     """record_length:Q payload_length:Q session_id:Q stream_id:Q event_id:Q executable_id:Q command_buffer_id:Q
-    header_length:I content_type_length:I name_length:I physical_device_ordinal:I queue_ordinal:I chunk_flags:I
-    dropped_record_count:Q session_status_code:I record_type:H flags:H""",
+    header_length:I content_type_length:I name_length:I physical_device_ordinal:I queue_ordinal:I :4x
+    chunk_flags:Q dropped_record_count:Q session_status_code:I record_type:H flags:H""",
 )
 
 DEVICE = Layout("devices", "record_length:I flags:I physical_device_ordinal:I queue_count:I :16x")

@@ -26,12 +26,12 @@ _watch: ContextVar[tuple[Watcher, list[_Pass]] | None] = ContextVar("profspec.pr
 
 @contextlib.contextmanager
 def watched_by(watcher: Watcher | None) -> Iterator[None]:
-    token = _watch.set((watcher, []) if watcher else None)
+    token = _watch.set(None if watcher is None else (watcher, []))
     try:
         yield
     finally:
         _watch.reset(token)
-        if watcher:
+        if watcher is not None:
             watcher.hide()
 
 

@@ -3,7 +3,6 @@
 import argparse
 
 _SHELLS = ("bash", "zsh", "fish", "tcsh")
-_PATH_WORDS = ("BUNDLE", "FILE", "PROFILE")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,11 +20,16 @@ def execute(args: argparse.Namespace) -> int:
     for name, command in commands.items():
         _command(name).configure(command)
     commands["run"].add_argument("program", nargs=argparse.REMAINDER, metavar="FILE")
+    names = " ".join(ready_profiles())
+    profile = {
+        **shtab.FILE,
+        "bash": "_profspec_profiles",
+        "preamble": {"bash": f'_profspec_profiles() {{ compgen -f -W "{names}" -- "$1"; }}'},
+    }
+    completers = {"BUNDLE": shtab.FILE, "FILE": shtab.FILE, "PROFILE": profile}
     for command in commands.values():
         for action in command._actions:
-            if action.metavar == "PROFILE" and args.shell == "bash":  # Only there do both kinds mix.
-                action.choices = list(ready_profiles())
-            if action.metavar in _PATH_WORDS:
-                action.complete = shtab.FILE  # type: ignore[attr-defined]
+            if action.metavar in completers:
+                vars(action)["complete"] = completers[str(action.metavar)]
     print(shtab.complete(parser, args.shell))
     return 0

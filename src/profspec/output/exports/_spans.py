@@ -133,8 +133,7 @@ class Spans:
                 place += f" queue {work.queue_ordinal}"
             flow = next(self._serial) if self._with_flows and work.enqueued is not None else 0
             if flow:
-                # The device's times are known only within an error, and a viewer draws arrows forward in time.
-                time, row = min(work.enqueued, work.start), self._row(stream, work.thread)
+                time, row = _before(work.enqueued, work.start), self._row(stream, work.thread)
                 yield self._span(stream, time, 0, row, 0, f"enqueue {work.name}", "enqueue", None, flow)
             row = self._row(stream, 0, f"{place} launches" if launches else place)
             owner = next(self._serial)
@@ -161,8 +160,9 @@ class Spans:
         drawn = enqueue and not (on_device and stream.kinds.intersection(DEVICE_KINDS))
         flow = serial if drawn and start else 0
         if enqueue and drawn:
+            time = _before(enqueue.time, start.time) if start else enqueue.time
             row = self._row(stream, enqueue.thread)
-            yield self._span(stream, enqueue.time, 0, row, 0, f"enqueue {name}", "enqueue", details, flow)
+            yield self._span(stream, time, 0, row, 0, f"enqueue {name}", "enqueue", details, flow)
         if enqueue and (leaving := start or abandon):
             row, wait = self._row(stream, 0, f"waiting in {first.queue}"), leaving.time - enqueue.time
             yield self._span(
@@ -225,6 +225,11 @@ class Spans:
 
 def device_label(api: str, ordinal: int | None) -> str:
     return f"{api or 'device'}{'' if ordinal is None else f':{ordinal}'}"
+
+
+def _before(enqueued: int, start: int) -> int:
+    """Perfetto drops an arrow that does not lead forward, and a device's times are known only within an error."""
+    return min(enqueued, max(0, start - 1))
 
 
 def _details(batch: Batch) -> Iterator[dict[str, Any]]:

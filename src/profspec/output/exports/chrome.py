@@ -13,7 +13,8 @@ from profspec.output.exports._spans import SPAN_KINDS, Spans
 
 _FIRST_SPARE_TID = 1 << 30
 _DEEPEST_DETAIL = 8
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+# Perfetto refuses the pair of escapes that stands for an emoji.
+_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
 def export(scope: Scope, file: BinaryIO) -> Sequence[str]:
@@ -29,6 +30,8 @@ def export(scope: Scope, file: BinaryIO) -> Sequence[str]:
     def fitted(value: Any, depth: int = 0) -> Any:
         if isinstance(value, dict) and depth < _DEEPEST_DETAIL:
             return {names[key]: fitted(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list) and depth < _DEEPEST_DETAIL:
+            return [fitted(item, depth + 1) for item in value]
         if isinstance(value, dict | list):
             return json.dumps(value)
         return names[value] if isinstance(value, str) else value

@@ -14,10 +14,12 @@ from profspec.bundle.reader import Batch, Stream
 from profspec.output.exports._names import Names
 from profspec.output.exports._omissions import omissions
 from profspec.output.exports._processes import Processes
+from profspec.output.exports._sorting import in_order
 from profspec.output.exports._spans import DEVICE_KINDS, device_label
 from profspec.output.text import printable
 
 _SESSION = 1
+_CHUNK_ENTRIES = 10_000
 _KERNELS, _OPS = 1, 2
 """The ids of the two executables."""
 _OPERATIONS = {"copy": Operation.COPY, "fill": Operation.FILL, "barrier": Operation.BARRIER}
@@ -41,9 +43,10 @@ def export(scope: Scope, file: BinaryIO) -> Sequence[str]:
     # The file's length and all that its events refer to come first, so the events wait in a scratch file.
     with tempfile.TemporaryFile() as events:
         session = _Session(scope, events)
-        for batch in scope.batches(*DEVICE_KINDS, "device_memory_event"):
+        for batch in scope.batches(*DEVICE_KINDS):
             session.add(batch)
-        for batch in scope.batches("op", "call"):  # Second, so that real devices keep their ordinals.
+        session.add_buffers()
+        for batch in scope.batches("op", "call"):  # Last, so that real devices keep their ordinals.
             session.add(batch)
         head, tail = session.head(), session.tail()
         size = layout.FILE_HEADER.struct.size
@@ -97,16 +100,41 @@ class _Session:
         self._stream_numbers = {stream: number for number, stream in enumerate(scope.streams)}
         self._ticks: dict[int, tuple[int, int]] = {}
         self._unnamed: Counter[str] = Counter()
-        self._entries: dict[tuple[Layout, _Queue | None], list[bytes]] = defaultdict(list)
+        self._entries: dict[tuple[Layout, _Queue], list[bytes]] = defaultdict(list)
 
     def add(self, batch: Batch) -> None:
-        adders = {"op": self._op, "call": self._op, "device_memory_event": self._buffer}
-        add = adders.get(batch.kind, self._device_work)
+        add = self._device_work if batch.kind in DEVICE_KINDS else self._op
         for record in batch.records():
             add(batch.stream, record)
         for (entry, queue), entries in self._entries.items():
-            self._events.write(_chunk(entry, entries, **(queue._asdict() if queue else {})))
+            self._events.write(_chunk(entry, entries, **queue._asdict()))
         self._entries.clear()
+
+    def add_buffers(self) -> None:
+        """In order of time, since iree-profile works out its peaks in the order of the file."""
+        changes = in_order(
+            (
+                event.time + self._processes[batch.stream].shift,
+                event.event == "free",
+                self._unique(batch.stream, event.buffer),
+                self._device(batch.stream, event.api, event.device_ordinal),
+                event.bytes,
+            )
+            for batch in self._scope.batches("device_memory_event")
+            for event in batch.records()
+        )
+        while entries := [
+            layout.MEMORY_EVENT.pack(
+                type=MemoryChange.BUFFER_FREE if is_free else MemoryChange.BUFFER_ALLOCATE,
+                event_id=next(self._ids),
+                host_time_ns=time,
+                allocation_id=buffer,
+                physical_device_ordinal=device,
+                length=size,
+            )
+            for time, is_free, buffer, device, size in itertools.islice(changes, _CHUNK_ENTRIES)
+        ]:
+            self._events.write(_chunk(layout.MEMORY_EVENT, entries))
 
     def head(self) -> bytes:
         devices = (
@@ -191,8 +219,8 @@ class _Session:
             )
         return notes
 
-    def _device(self, stream: Stream, name: str, wanted: int | None) -> int:
-        key = self._processes[stream].pid, name
+    def _device(self, stream: Stream, api: str, wanted: int | None) -> int:
+        key = self._processes[stream].pid, device_label(api, wanted)
         if key not in self._devices:
             self._devices[key] = _free_ordinal(wanted, set(self._devices.values()))
         return self._devices[key]
@@ -209,8 +237,8 @@ class _Session:
         ordinal = functions.setdefault(self._names[name], len(functions))
         return {"executable_id": executable, "function_ordinal": ordinal}
 
-    def _put(self, entry: Layout, queue: _Queue | None, **fields: int) -> None:
-        if queue and "stream_id" in entry.defaults:
+    def _put(self, entry: Layout, queue: _Queue, **fields: int) -> None:
+        if "stream_id" in entry.defaults:
             fields |= queue._asdict()
         self._entries[entry, queue].append(entry.pack(event_id=next(self._ids), **fields))
 
@@ -231,16 +259,15 @@ class _Session:
         )
 
     def _device_work(self, stream: Stream, work: Any) -> None:
-        device = self._device(stream, device_label(work.api, work.device_ordinal), work.device_ordinal)
+        device = self._device(stream, work.api, work.device_ordinal)
         queue = self._queue(device, work.queue_ordinal, work.queue_ordinal)
         shift = self._processes[stream].shift
         start = max(1, work.start + shift)  # A tick of 0 reads as unknown.
         end = start + max(0, work.wall_ns)
         first, last = self._ticks.get(device, (start, end))
         self._ticks[device] = min(first, start), max(last, end)
-        fields = {
-            "submission_id": self._unique(stream, work.item) if work.item else 1 << 62 | next(self._ids)
-        }
+        submission = 2 * self._unique(stream, work.item) if work.item else 2 * next(self._ids) + 1
+        fields = {"submission_id": submission}
         if work.command_buffer_id:
             key = stream, device, work.command_buffer_id
             fields["command_buffer_id"] = self._command_buffers.setdefault(
@@ -273,18 +300,6 @@ class _Session:
             "allocation_id": allocation,
             "payload_length": work.bytes or 0,
         }
-
-    def _buffer(self, stream: Stream, event: Any) -> None:
-        device = self._device(stream, device_label(event.api, event.device_ordinal), event.device_ordinal)
-        self._put(
-            layout.MEMORY_EVENT,
-            None,
-            type=MemoryChange.BUFFER_FREE if event.event == "free" else MemoryChange.BUFFER_ALLOCATE,
-            host_time_ns=event.time + self._processes[stream].shift,
-            allocation_id=self._unique(stream, event.buffer),
-            physical_device_ordinal=device,
-            length=event.bytes,
-        )
 
     def _unique(self, stream: Stream, id: int) -> int:
         """Ids hold within one stream, and the file has one space of them."""
