@@ -121,6 +121,62 @@ class Producer(Protocol):
         """Begin to capture. If it raises, it has left nothing behind."""
 
 
+class ProcessRecorder(Recorder, Protocol):
+    """The intake for one process of a launched command. Its ids, such as those of runs, are the producer's to choose.
+
+    Unless told otherwise, the launcher takes the process to have been captured whole, until the command ended.
+    """
+
+    def ended(self, time: int) -> None:
+        """The capture of this process ended then."""
+
+    def cut_off(self) -> None:
+        """The process died before it had handed over everything. The bundle is then not complete."""
+
+
+class CommandContext(Protocol):
+    """What a `CommandProducer` is handed, in the launcher. Valid until its `collect` has returned."""
+
+    @property
+    def assignment(self) -> Assignment: ...
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        """The command's variables so far."""
+
+    @property
+    def folder(self) -> str:
+        """An empty, private folder for the command to leave its data in. It is removed afterwards."""
+
+    def open_process(
+        self, pid: int | None = None, command: Sequence[str] | None = None, began: int | None = None
+    ) -> ProcessRecorder:
+        """During `collect`: add a process to the bundle. What is left out is that of the command itself."""
+
+
+@attrs.frozen
+class CommandCapture:
+    """How to make a command record itself, and how to fetch what it recorded."""
+
+    collect: Callable[[], None]
+    """Called once the command has ended, however it did. If it opens no process, the producer did not attach.
+    If it raises, the capture fails with that message."""
+    environment: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    """Variables to set for the command."""
+    arguments: Sequence[str] = ()
+    """Arguments to put right after the command's first word."""
+
+
+class CommandProducer(Producer, Protocol):
+    """A producer that can also capture a program that is no Python, under `profspec run`.
+
+    If the command does start a Python, `start` is called there as well: the two must not record the same work.
+    """
+
+    def prepare(self, context: CommandContext) -> CommandCapture | None:
+        """Called in the launcher before the command starts. None leaves the command alone. Raising refuses it."""
+
+
 @attrs.frozen
 class Backend:
     """The object that an entry point of the group `profspec.backends` names."""

@@ -4,6 +4,7 @@ import functools
 import os
 import sys
 import time
+from typing import Any
 
 import profspec
 from profspec.bundle.format import BEGIN, file_header, json_chunk
@@ -11,7 +12,16 @@ from profspec.capture.plan import Plan
 
 
 def preamble(plan: Plan, stream: int, began: int, run: str | None) -> bytes:
-    begin = {
+    return file_header() + json_chunk(BEGIN, stream, 0, describe_capture(plan, began, run))
+
+
+def child_preamble(plan: Plan, stream: int, began: int, parent: object) -> bytes:
+    """The file already has its header."""
+    return json_chunk(BEGIN, stream, 0, describe_capture(plan, began, None) | {"parent": parent})
+
+
+def describe_capture(plan: Plan, began: int, run: str | None) -> dict[str, Any]:
+    return {
         "profspec": profspec.__version__,
         "python": sys.version.split()[0],
         "pid": os.getpid(),
@@ -24,7 +34,6 @@ def preamble(plan: Plan, stream: int, began: int, run: str | None) -> bytes:
         "library_paths": _library_paths(tuple(sys.path)),
         "run": run,
     }
-    return file_header() + json_chunk(BEGIN, stream, 0, begin)
 
 
 @functools.lru_cache(maxsize=1)

@@ -9,6 +9,7 @@ import attrs
 from profiling_spec.errors import ProfspecError
 from profspec.bundle.format import EXIT, json_chunk
 from profspec.bundle.output_file import check_output
+from profspec.capture.launch.collecting import Collection
 from profspec.capture.launch.handover import Orders, hand_over
 from profspec.capture.launch.process import Ending, run_to_end, signals_held
 from profspec.capture.launch.program import Program
@@ -33,15 +34,20 @@ def launch(plan: Plan, program: Program, output: Path, overwrite: bool) -> Outco
     check_output(output, overwrite)
     orders = Orders(plan.options.to_json(), str(output), overwrite, "PYTHONPATH" in program.environment)
     with signals_held() as mask, hand_over(orders) as handover:
-        ending = run_to_end(program.command, handover.environment(program.environment), mask)
+        collection = Collection(plan, program, handover.folder)
+        prepared = collection.program
+        ending = run_to_end(prepared.command, handover.environment(prepared.environment), mask)
         ended = time.monotonic_ns()
         messages = handover.messages()
         if "refused" in messages:
             raise RefusedError(messages["refused"][0])
-        if "began" not in messages:
-            return Outcome(ending, None, _nothing_attached(program, ending, messages.get("unable", [])))
+        collection.collect(output, overwrite, ending.pid, ended, python_began="began" in messages)
+        if "began" not in messages and not collection.attached:
+            failure = _nothing_attached(program, ending, messages.get("unable", []), collection.backends)
+            return Outcome(ending, None, next(iter(collection.failures), failure))
         problems = _not_profiled(messages) if plan.options.processes.children else []
-        failures = messages.get("failed", [])
+        problems += collection.problems
+        failures = messages.get("failed", []) + collection.failures
         try:
             _append_exit(output, ending, ended, problems)
         except OSError as error:
@@ -49,7 +55,7 @@ def launch(plan: Plan, program: Program, output: Path, overwrite: bool) -> Outco
     return Outcome(ending, output, failures[0] if failures else None)
 
 
-def _nothing_attached(program: Program, ending: Ending, unable: list[str]) -> str:
+def _nothing_attached(program: Program, ending: Ending, unable: list[str], unused: list[str]) -> str:
     if unable:
         cause = unable[0]
     elif ending.signal:
@@ -58,16 +64,13 @@ def _nothing_attached(program: Program, ending: Ending, unable: list[str]) -> st
         cause = (
             "it started no Python, or one that ignores PYTHONPATH (-E, -I, -S, or a wrapper that resets it)"
         )
+    if unused:
+        cause += f"\n  and it made no use of {' or '.join(unused)} that could be seen"
     return f"no producer attached to {program.command[0]!r}, so no bundle was written\n  {cause}"
 
 
 def _not_profiled(messages: dict[str, list[str]]) -> list[str]:
-    problems = [f"a Python was not profiled: {text}" for text in dict.fromkeys(messages.get("unable", []))]
-    if later := messages.get("later"):
-        problems.append(
-            f"only the command's first Python was captured; {len(later)} more were not profiled: {later[0]}"
-        )
-    return problems
+    return [f"a Python was not profiled: {text}" for text in dict.fromkeys(messages.get("unable", []))]
 
 
 def _append_exit(output: Path, ending: Ending, ended: int, problems: list[str]) -> None:

@@ -1,0 +1,175 @@
+"""Serves the producers that capture a command from outside: see `profiling_spec.producer.CommandProducer`."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from profiling_spec import records
+from profiling_spec.errors import Problem, ProfspecError, UnsupportedSelectionError
+from profiling_spec.families import FILTERED, DataFamily, family_names
+from profiling_spec.producer import Assignment, CommandCapture, RunHandle
+from profspec.bundle.sinks import FileSink
+from profspec.capture.launch.program import Program
+from profspec.capture.plan import Plan, Step
+from profspec.capture.preamble import describe_capture
+
+_MOST_UNMATCHED_NAMES = 5000
+
+
+class _Process:
+    """The contract's `ProcessRecorder`: one stream of the bundle."""
+
+    def __init__(self, write: Callable[[bytes], object], begin: dict[str, Any], header: bool) -> None:
+        from profspec.bundle.writer import BundleWriter
+
+        self._writer = BundleWriter(write, header=header)
+        self._writer.begin(begin)
+        self._unmatched: dict[str, None] = {}
+        self._families: set[str | None] = set()
+        self._ended: int | None = None
+        self._whole = True
+        self.failure: str | None = None
+
+    def write(self, record: Any, run: RunHandle | None = None) -> None:
+        self._families.add(record.family_name)
+        self._writer.add(attrs.evolve(record, run=run.id) if run and hasattr(record, "run") else record)
+
+    def count_loss(self, family: DataFamily, cause: str, count: int = 1) -> None:
+        self.write(records.Loss(",".join(family_names(family)), cause, count))
+
+    def report_problem(self, message: str) -> None:
+        self.write(records.HealthProblem(records.Text(message)))
+
+    def report_unmatched(self, name: str) -> None:
+        if len(self._unmatched) < _MOST_UNMATCHED_NAMES:
+            self._unmatched[name] = None
+
+    def fail(self, cause: str) -> None:
+        self.failure = self.failure or cause
+
+    def ended(self, time: int) -> None:
+        self._ended = time
+
+    def cut_off(self) -> None:
+        self._whole = False
+
+    def close(self, command_ended: int) -> None:
+        if self._families.isdisjoint(family_names(FILTERED)):
+            for name in self._unmatched:
+                self.write(records.Unmatched(records.Text(name)))
+        self._writer.flush()
+        if self._whole or self.failure:
+            status = "failed" if self.failure else "ok"
+            self._writer.end({"time": self._ended or command_ended, "status": status, "cause": self.failure})
+
+
+@attrs.frozen
+class _Context:
+    assignment: Assignment
+    environment: Mapping[str, str]
+    folder: str
+    open_process: Callable[..., _Process]
+
+
+class Collection:
+    """Prepares a command for each such producer of a plan, and afterwards writes what they collect."""
+
+    def __init__(self, plan: Plan, program: Program, folder: str) -> None:
+        self._plan, self._given = plan, program.command
+        self.program = program
+        """With the producers' variables and arguments."""
+        self.attached: list[Step] = []
+        self.problems: list[str] = []
+        self.failures: list[str] = []
+        self._captures: list[tuple[Step, CommandCapture]] = []
+        self._open: list[_Process] = []
+        for index, step in enumerate(plan.steps):
+            if hasattr(step.producer, "prepare"):
+                self._prepare(step, os.path.join(folder, f"producer-{index}"))
+        self._began = time.monotonic_ns()
+
+    def _prepare(self, step: Step, folder: str) -> None:
+        def open_process(
+            pid: int | None = None, command: Sequence[str] | None = None, began: int | None = None
+        ) -> _Process:
+            return self._open_process(step, pid or self._pid, command or self._given, began or self._began)
+
+        try:
+            os.mkdir(folder)
+            context = _Context(step.assignment, self.program.environment, folder, open_process)
+            capture = step.producer.prepare(context)  # type: ignore[attr-defined]
+        except ProfspecError:
+            raise
+        except Exception as error:
+            reason = f"{step.backend}: {step.producer.name} could not start: {type(error).__name__}: {error}"
+            problem = Problem("backends", reason, value=step.backend)
+            raise UnsupportedSelectionError([problem], self._plan.options.name) from error
+        if capture:
+            self._captures.append((step, capture))
+            first, *rest = self.program.command
+            self.program = attrs.evolve(
+                self.program,
+                command=(first, *capture.arguments, *rest),
+                environment={**self.program.environment, **capture.environment},
+            )
+
+    @property
+    def backends(self) -> list[str]:
+        """Those that were ready for the command."""
+        return list(dict.fromkeys(step.backend for step, _ in self._captures))
+
+    def collect(self, output: Path, overwrite: bool, pid: int, ended: int, python_began: bool) -> None:
+        """If a Python began the bundle, this adds to it. Otherwise the first process that is opened creates it."""
+        self._output, self._pid, self._python_began = output, pid, python_began
+        self._sink = None if python_began else FileSink(output, overwrite=overwrite)
+        self._first_pid: int | None = None
+        for step, capture in self._captures:
+            try:
+                capture.collect()
+            except Exception as error:
+                cause = str(error) if isinstance(error, ProfspecError) else f"{type(error).__name__}: {error}"
+                self.failures.append(f"the capture failed: {step.backend}: {cause}")
+                for process in self._open:
+                    process.fail(f"{step.backend}: {cause}")
+            self._close_processes(ended)
+        served = {step.backend for step in self.attached}
+        if served and not python_began:
+            for backend in dict.fromkeys(step.backend for step in self._plan.steps):
+                if backend not in served and backend not in self.backends:
+                    self.problems.append(f"the command started no Python, so {backend} captured nothing")
+
+    def _close_processes(self, ended: int) -> None:
+        processes, self._open = self._open, []
+        for process in processes:
+            try:
+                process.close(ended)
+            except (OSError, ProfspecError) as error:
+                process.fail(f"the bundle could not be written: {error}")
+            if process.failure:
+                self.failures.append(f"the capture failed: {process.failure}")
+
+    def _open_process(self, step: Step, pid: int, command: Sequence[str], began: int) -> _Process:
+        self._first_pid = self._first_pid or pid
+        is_child = pid != self._pid and (self._python_began or pid != self._first_pid)
+        if is_child and not self._plan.options.processes.children:
+            return _Process(lambda chunk: None, {}, header=False)
+        own_plan = attrs.evolve(self._plan, families=step.assignment.families, steps=(step,))
+        begin = describe_capture(own_plan, began, None) | {"pid": pid, "command": list(command)}
+        del begin["python"], begin["library_paths"]
+        process = _Process(self._write, begin, header=not (self._python_began or self.attached))
+        self.attached.append(step)
+        self._open.append(process)
+        return process
+
+    def _write(self, chunk: bytes) -> None:
+        if self._sink:
+            self._sink.write(chunk)
+        else:
+            with open(
+                self._output, "ab", buffering=len(chunk) + 2
+            ) as file:  # One write: children may append too.
+                file.write(chunk)
