@@ -47,3 +47,11 @@ target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 # Threads, fork handlers and signal handlers point into the module, so it must never be unmapped.
 target_link_options(_native PRIVATE "LINKER:-z,nodelete")
 install(TARGETS _native LIBRARY DESTINATION profspec/native)
+
+# Drivers load this into any program, so it holds no Python. It needs no OpenCL or CUDA headers.
+file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS "${native}/device/*.c")
+add_library(profspec_device MODULE ${device_sources} "${native}/support/map.c")
+target_include_directories(profspec_device PRIVATE "${native}")
+target_link_libraries(profspec_device PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(profspec_device PRIVATE "LINKER:-z,nodelete" "LINKER:-z,defs")
+install(TARGETS profspec_device LIBRARY DESTINATION profspec/native)

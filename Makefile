@@ -13,14 +13,14 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt \
 # Without cached bytecode, every program that a test or benchmark starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench package-check install clean
+.PHONY: demo test test-gpu opencl lint bench package-check install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install
 	$(BIN)/profspec run --profile-config cpu_light -q -f -o demo.pspec examples/word_counts.py
 	$(BIN)/profspec report demo.pspec
 
-test: install $(VENV)/.group-$(TEST_GROUP)
+test: install $(VENV)/.group-$(TEST_GROUP) opencl
 	$(BIN)/python -m pytest -q -n 2 $(TESTS)
 
 # Large, so only for a run that includes their tests.
@@ -31,13 +31,20 @@ endif
 $(VENV)/judges/fetched: $(VENV)/.created tests/exports/fetch-judges
 	tests/exports/fetch-judges $(@D)
 
+# Real kernels on an NVIDIA GPU, compared with CUDA's events and with torch.profiler.
+test-gpu: install $(VENV)/.group-gpu
+	$(BIN)/python -m pytest -q tests/device/on_gpu.py
+
+opencl:
+	@.ci/provide-opencl
+
 lint: install $(VENV)/.group-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: install $(VENV)/.group-test $(VENV)/.group-bench
+bench: install $(VENV)/.group-test $(VENV)/.group-bench opencl
 	$(BIN)/python benchmarks/run.py
 
 package-check:

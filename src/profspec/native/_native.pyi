@@ -62,6 +62,54 @@ def recorder_address(recorder: Recorder, /) -> int: ...
 def park_threads() -> None: ...
 def resume_threads() -> None: ...
 def await_thread_exit(tid: int, /) -> None: ...
+def start_afresh() -> object:
+    """In a forked child: leave the parent's run."""
+
+# Children
+
+_Before = Callable[[list[Any], dict[str, Any]], Callable[..., Any] | None]
+
+def intercept(builtin: object, before: _Before | None, /) -> bool:
+    """Change a built-in function in place, or with None, change it back. False if it is no built-in.
+
+    `before` may change the arguments, and may return `after`. That is called with the result, which it replaces,
+    or with nothing after an error. An `Exception` from either is dropped.
+    """
+
+def wrap(function: object, before: _Before, /) -> Callable[..., Any]:
+    """As `intercept`, for any callable, which stays as it is."""
+
+def hold_signals(hold: bool, /) -> None:
+    """Block the ending signals on this thread. If that is done for an intercepted call, its return undoes it."""
+
+def watch_signals_again(over_handler: bool, /) -> None: ...
+def environment() -> list[bytes]: ...
+def free_range(fd: int, start: int, end: int, /) -> bool: ...
+
+@final
+class Board:
+    def __init__(self, fd: int, keeps: bool, /) -> None: ...
+    def post(self, end: bool, /) -> int:
+        """Order every child to flush, or to end. Returns the order's number."""
+    def awaited(self, order: int, /) -> list[int]:
+        """The pids that have yet to obey."""
+    def take_seat(self) -> bool:
+        """False if the session has ended."""
+    def leave_seat(self) -> None: ...
+    def listen(self, obey: Callable[[bool], bool], ends_with_keeper: bool, /) -> None:
+        """`obey(end)` is called on a thread of its own, and again for as long as it returns False."""
+    def stop_listening(self) -> None: ...
+
+class Visit:
+    id: int
+    def end(self) -> int | None:
+        """Returns its CPU time, if it is for a run and that is known."""
+
+def begin_visit(run_name: str | None, muting: list[Recorder], queue_ordinal: int, /) -> Visit: ...
+def describe_item(item: WorkItem, /) -> tuple[int, int, RunHandle | None, str] | None:
+    """Its id, its queue's ordinal, its run and that run's name. None unless it is queued."""
+
+def item_ran_elsewhere(item: WorkItem, thread: int, started: int, stopped: int, cpu: int, /) -> None: ...
 
 # Following
 

@@ -28,6 +28,7 @@ void glimpses_allow(bool allow);  // With the GIL, around all use of `glimpse_th
 
 // Under the same locks. The run that is current in another thread, without a reference.
 Run *glimpse_run(PyThreadState *thread, const Track *track);
+Run *own_run_without_gil(PyThreadState *thread);  // For the calling thread.
 
 // For the two files that walk frames. They hold LOCK_BARRIER, which guards `walked`.
 typedef struct {

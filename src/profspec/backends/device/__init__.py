@@ -1,0 +1,1 @@
+"""Device APIs: the backends `opencl` and `cuda`, for which the name `device` stands."""
