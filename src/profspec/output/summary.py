@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from profspec.analysis.report import fill_sections
 from profspec.analysis.scope import Scope
-from profspec.analysis.sections import functions, health, ops, processes, runs
+from profspec.analysis.sections import devices, functions, health, ops, processes, runs
 from profspec.bundle.reader import BundleReader
 from profspec.output.terminal.health import overall, troubles
 from profspec.output.text import counted, duration, encodable, printable, share, size
@@ -22,7 +22,7 @@ def print_summary(path: str | os.PathLike[str], file: TextIO) -> None:
     reader = BundleReader(path)
     sections: list[Any] = [health.Health, processes.Processes]
     if reader.size <= _QUICK_BYTES:
-        sections += [functions.Functions, runs.Runs, ops.Ops]
+        sections += [functions.Functions, runs.Runs, ops.Ops, devices.Devices]
     report = fill_sections(Scope([reader]), sections)
     state = "complete" if report["health"]["complete"] else "INCOMPLETE"
     details = [*troubles(report["health"]), *report["health"]["notes"], *_highlights(report)]
@@ -47,5 +47,8 @@ def _highlights(report: dict[str, Any]) -> Iterator[str]:
         if run["count"]:
             figures = f"{counted(run['count'], 'time')}, p95 {duration(run['p95_ms'])}"
             yield f"{duration(run['wall_ms']):>8}  run {run['name']} ({figures})"
+    on_device = [*report.get("dispatches", []), *report.get("transfers", [])]
+    for work in sorted(on_device, key=lambda row: -row["device_ms"])[:_TOP]:
+        yield f"{duration(work['device_ms']):>8}  {work['name']} (on a device, {counted(work['count'], 'time')})"
     for op in report.get("ops", [])[:_TOP]:
         yield f"{duration(op['total_ms']):>8}  op {op['name']} ({counted(op['count'], 'time')})"
