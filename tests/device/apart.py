@@ -1,0 +1,9 @@
+"""apart.py FILE FUNCTION RIG: calls the function with a new `Rig` of the module RIG."""
+
+import importlib
+import runpy
+import sys
+
+if __name__ == "__main__":
+    file, function, rig = sys.argv[1:]
+    runpy.run_path(file)[function](importlib.import_module(rig).Rig())
