@@ -2,24 +2,33 @@
 
 #include "follow/item.h"
 #include "follow/naming.h"
+#include "support/clock.h"
 #include "support/map.h"
 
 enum { TELL_START, TELL_STOP, TELL_ABANDON };
 
-typedef struct {
+typedef struct Item {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     PyObject *callable;
     PyObject *run_handle;
     PyObject *listener;  // The sessions' work callbacks.
     PyObject *kept;      // While it is queued: its future, or whatever else will tell that it was cancelled.
+    struct Item *next_unindexed, **unindexed_link;
     Work work;
-    Strand strand;
 } Item;
 
 static PyTypeObject ItemType;
 static PyObject *queues, *find_queue, *on_enqueue;
+// Most futures are never cancelled, so items only move from the list to the map when one is.
+static Item *unindexed;
 static Map items_by_future;
+static Strand *spare_strand;
+static struct {
+    const void *pool;
+    PyObject *entry;  // Of `queues`. Once that lets go of it, the pool is gone and its address may be another's.
+    Queue queue;
+} last_used;
 static StringId POOL;
 
 static bool is_queued(PyObject *object) {
@@ -36,9 +45,14 @@ static void tell(PyObject *listener, int event) {
     PyErr_Restore(type, value, traceback);
 }
 
+static void unlist(Item *item) {
+    if ((*item->unindexed_link = item->next_unindexed)) item->next_unindexed->unindexed_link = item->unindexed_link;
+    item->unindexed_link = NULL;
+}
+
 static void leave_queue(Item *item) {
-    if (!item->kept) return;
-    if (map_get(&items_by_future, (uintptr_t)item->kept) == (uintptr_t)item)
+    if (item->unindexed_link) unlist(item);
+    else if (item->kept && map_get(&items_by_future, (uintptr_t)item->kept) == (uintptr_t)item)
         map_take(&items_by_future, (uintptr_t)item->kept);
     Py_CLEAR(item->kept);
 }
@@ -61,11 +75,15 @@ void item_abandon(PyObject *self) {
 }
 
 void item_bind(PyObject *self, PyObject *future) {
-    if (is_queued(self) && !((Item *)self)->kept && map_put(&items_by_future, (uintptr_t)future, (uintptr_t)self))
-        ((Item *)self)->kept = Py_NewRef(future);
+    Item *item = (Item *)self;
+    if (!is_queued(self) || item->kept) return;
+    item->kept = Py_NewRef(future);
+    if ((item->next_unindexed = unindexed)) unindexed->unindexed_link = &item->next_unindexed;
+    *(item->unindexed_link = &unindexed) = item;
 }
 
 void future_cancelled(PyObject *future) {
+    while (unindexed && map_put(&items_by_future, (uintptr_t)unindexed->kept, (uintptr_t)unindexed)) unlist(unindexed);
     PyObject *item = (PyObject *)map_get(&items_by_future, (uintptr_t)future);
     if (item) item_abandon(item);
 }
@@ -90,23 +108,29 @@ static void leave_run(PyObject *token) {
 static PyObject *call(PyObject *self, PyObject *const *arguments, size_t flags, PyObject *keywords) {
     Item *item = (Item *)self;
     Track *track = is_queued(self) ? track_greeted() : NULL;
-    if (!track || !is_queued(self)) return PyObject_Vectorcall(item->callable, arguments, flags, keywords);
+    Strand *strand = !track || !is_queued(self) ? NULL : spare_strand ? spare_strand : malloc(sizeof *strand);
+    if (!strand) return PyObject_Vectorcall(item->callable, arguments, flags, keywords);
+    spare_strand = NULL;
+    *strand = (Strand){.queue_ordinal = item->work.queue.ordinal};
     work_start(&item->work, track);
     leave_queue(item);
     // A home-made pool may run an item in the middle of another, but a greenlet that does has left the other.
     track_lost_run(track, current_run());
     PyObject *token = enter_run(item->run_handle);
-    track_visit(track, item->work.run, &item->strand);
+    track_visit(track, item->work.run, strand, item->work.started);
     tell(item->listener, TELL_START);
 
     PyObject *result = PyObject_Vectorcall(item->callable, arguments, flags, keywords);
 
     finish(item, TELL_STOP);
+    int64_t now = clock_now();
     // At a thread's exit, its greenlets are killed after its track has gone.
-    if (own_track) track_return(own_track, &item->strand);
+    if (own_track) track_return(own_track, strand, now);
     leave_run(token);
-    strand_end(&item->strand);
-    work_stop(&item->work, own_track);
+    strand_end(strand);
+    if (spare_strand) free(strand);
+    else spare_strand = strand;
+    work_stop(&item->work, own_track, now);
     return result;
 }
 
@@ -125,6 +149,10 @@ Track *pools_track(void) {
 
 // 1 if the pool is followed, 0 if not, -1 with an exception.
 static int queue_of(PyObject *pool, Queue *queue) {
+    if (pool == last_used.pool && Py_REFCNT(last_used.entry) > 1) {
+        *queue = last_used.queue;
+        return 1;
+    }
     PyObject *id = PyLong_FromVoidPtr(pool);
     if (!id) return -1;
     PyObject *found = queues ? Py_XNewRef(PyDict_GetItem(queues, id)) : Py_NewRef(Py_None);
@@ -138,6 +166,11 @@ static int queue_of(PyObject *pool, Queue *queue) {
     bool followed = PyTuple_Check(found) && PyTuple_GET_SIZE(found) == 2;
     if (followed)
         *queue = (Queue){intern_object(PyTuple_GET_ITEM(found, 0)), POOL, PyLong_AsLong(PyTuple_GET_ITEM(found, 1))};
+    if (followed && queues) {
+        last_used.pool = pool;
+        last_used.queue = *queue;
+        Py_XSETREF(last_used.entry, Py_NewRef(found));
+    }
     Py_DECREF(found);
     return followed;
 }
@@ -150,7 +183,6 @@ PyObject *item_enqueue_for(PyObject *pool, PyObject *callable, Origin origin) {
     Item *item = new_item(callable);
     if (!item) return NULL;
     item->run_handle = Py_XNewRef(origin.run_handle);
-    item->strand.queue_ordinal = queue.ordinal;
     work_enqueue(&item->work, track, queue, origin.function, run_from(origin.run_handle), origin.region);
     if (on_enqueue) {
         PyObject *listen = Py_NewRef(on_enqueue);
@@ -231,9 +263,33 @@ static PyObject *enqueue(PyObject *module, PyObject *given) {
     return item;
 }
 
+static PyObject *describe_item(PyObject *module, PyObject *self) {
+    if (!is_queued(self)) Py_RETURN_NONE;
+    Item *item = (Item *)self;
+    Text name = string_of(item->work.run ? item->work.run->name : 0);
+    return Py_BuildValue("LLON", (long long)item->work.id, (long long)item->work.queue.ordinal,
+                         item->run_handle ? item->run_handle : Py_None,
+                         PyUnicode_DecodeUTF8(name.bytes, (Py_ssize_t)name.length, "replace"));
+}
+
+static PyObject *item_ran_elsewhere(PyObject *module, PyObject *arguments) {
+    PyObject *self;
+    int thread;
+    long long started, stopped, cpu;
+    if (!PyArg_ParseTuple(arguments, "OiLLL", &self, &thread, &started, &stopped, &cpu)) return NULL;
+    if (!is_queued(self)) Py_RETURN_NONE;
+    Item *item = (Item *)self;
+    work_ran_elsewhere(&item->work, thread, started, stopped, cpu);
+    leave_queue(item);
+    tell(item->listener, TELL_START);
+    finish(item, TELL_STOP);
+    Py_RETURN_NONE;
+}
+
 static PyObject *follow_pools(PyObject *module, PyObject *arguments) {
     PyObject *known, *find;
     if (!PyArg_ParseTuple(arguments, "OO", &known, &find)) return NULL;
+    last_used.pool = NULL;
     if (PyDict_Check(known)) {
         Py_XSETREF(find_queue, Py_NewRef(find));
         Py_XSETREF(queues, Py_NewRef(known));
@@ -253,6 +309,8 @@ static PyObject *listen_to_work(PyObject *module, PyObject *listen) {
 int items_init(PyObject *module) {
     static PyMethodDef functions[] = {
         {"enqueue", enqueue, METH_VARARGS},
+        {"describe_item", describe_item, METH_O},
+        {"item_ran_elsewhere", item_ran_elsewhere, METH_VARARGS},
         {"follow_pools", follow_pools, METH_VARARGS},
         {"listen_to_work", listen_to_work, METH_O},
         {NULL},

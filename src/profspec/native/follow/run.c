@@ -13,7 +13,11 @@ static Table LATE_WORK = {"late_work", "owner cpu_ns queue_wait_ns", NULL, KEEP,
 
 PyObject *run_variable;
 static Run *listed_runs;
-static int64_t last_run_id, newest_listed_id;
+static int64_t last_run_id, newest_listed_id, last_inherited_id;
+
+static bool is_inherited(const Run *run) { return run->id > 0 && run->id <= last_inherited_id; }
+
+void runs_disown(void) { last_inherited_id = last_run_id; }
 
 void run_release(Run *run) {
     while (run && !--run->references) {
@@ -46,7 +50,7 @@ static void unlist(Run *run) {
 int64_t runs_each_open(void (*visit)(const Run *run, void *argument), void *argument) {
     lock(LOCK_RUNS);
     for (const Run *run = listed_runs; run; run = run->next)
-        if (!run->ended) visit(run, argument);
+        if (!run->ended && !is_inherited(run)) visit(run, argument);
     int64_t newest = newest_listed_id;
     unlock(LOCK_RUNS);
     return newest;
@@ -89,6 +93,7 @@ static bool admit_run(Recorder *recorder, int64_t *row, void *argument) {
 }
 
 static void publish_run(Run *run, int64_t now, const Text *attributes, Recorder *only) {
+    if (is_inherited(run)) return;
     int64_t row[] = {true, run->id, RACY(run->name), run->start, now - run->start, run_id(run->parent), run->thread,
                      run->task, RACY(run->unmetered) ? ABSENT : RACY(run->cpu), RACY(run->queue_wait),
                      RACY(run->parallel_wait), RACY(run->pending), run->ended, RACY(run->discarded),
@@ -102,7 +107,8 @@ static void drain(Recorder *recorder, FlushReason reason) {
     int64_t now = clock_now();
     for (Run *run = listed_runs; run; run = run->next) {
         if (run->ended) {
-            publish(&LATE_WORK, (int64_t[]){run->id, run->late_cpu, run->late_queue_wait}, run, NULL, NULL);
+            if (!is_inherited(run))
+                publish(&LATE_WORK, (int64_t[]){run->id, run->late_cpu, run->late_queue_wait}, run, NULL, NULL);
             run->late_cpu = run->late_queue_wait = 0;
             if (BUFFER_PUT(&unlisted, Run *, run)) unlist(run);
         } else if (!recorder_hears(recorder, run)) {
@@ -159,7 +165,8 @@ static PyObject *begin_run(PyObject *module, PyObject *const *arguments, Py_ssiz
         Py_DECREF(block);
         return PyErr_NoMemory();
     }
-    bool nested = arguments[2] == Py_True && current && !current->ended && current->depth < MAX_NESTING;
+    bool nested = arguments[2] == Py_True && current && !current->ended && current->depth < MAX_NESTING &&
+                  !is_inherited(current);
     *run = (Run){.references = 1, .id = ++last_run_id, .task = track->place.strand->task, .thread = track->tid,
                  .depth = nested ? current->depth + 1 : 0, .parent = nested ? run_retain(current) : NULL,
                  .own = own ? recorder_retain(own) : NULL, .strand = track->place.strand,
@@ -178,7 +185,7 @@ static PyObject *begin_run(PyObject *module, PyObject *const *arguments, Py_ssiz
     block->before = (Place){run_retain(lost ? current : track->place.run), NULL, lost ? NULL : track->place.context};
     NOTIFY(run_begins, run);
     run->start = run->reported_at = clock_now();
-    track_move(track, (Place){run, track->place.strand, PyThreadState_Get()->context});
+    track_move(track, (Place){run, track->place.strand, PyThreadState_Get()->context}, run->start);
     lock(LOCK_RUNS);
     list(run);
     unlock(LOCK_RUNS);
@@ -220,8 +227,9 @@ static void leave_block(Block *block) {
     if (!track || (!reset && track->place.run != block->run)) return;
     bool same_strand = reset && !lost && block->run->strand == track->place.strand &&
                        !(block->before.run && block->before.run->stranded);
-    track_move(track, same_strand ? (Place){block->before.run, track->place.strand, block->before.context}
-                                  : (Place){current_run(), track->place.strand, PyThreadState_Get()->context});
+    Place place = same_strand ? (Place){block->before.run, track->place.strand, block->before.context}
+                              : (Place){current_run(), track->place.strand, PyThreadState_Get()->context};
+    track_move(track, place, clock_now());
 }
 
 static void close_run(Run *run, int64_t now, const Text *attributes) {

@@ -73,4 +73,5 @@ int64_t runs_each_open(void (*visit)(const Run *run, void *argument), void *argu
 void run_lose_meter(Run *run);  // For it and the runs around it. Accepts NULL.
 void runs_lose_meters(void);    // For all that are open, when following ends.
 void run_charge(Run *run, int64_t cpu, int64_t queue_wait);
+void runs_disown(void);  // In a forked child, which must not write the parent's runs again.
 void runs_settle(Recorder *recorder);  // Brings the CPU time of the runs that it hears up to now.

@@ -65,7 +65,7 @@ static PyObject *call_wait(PyObject *self, PyObject *const *arguments, size_t fl
     if (counts) strand->waiting_since = clock_now();
     PyObject *result = call_real(self, arguments, flags, keywords);
     // After a greenlet switch the track may be elsewhere, and that strand gone.
-    if (counts && own_track && own_track->place.strand == strand) strand_waited(strand, own_track->place.run);
+    if (counts && own_track && own_track->place.strand == strand) strand_waited(strand, current_run());
     return result;
 }
 
@@ -111,7 +111,8 @@ static PyObject *bind(PyObject *self, PyObject *instance, PyObject *type) {
 static PyObject *get_attribute(PyObject *self, PyObject *name) {
     PyObject *real = ((StandIn *)self)->real;
     if (!PyUnicode_CompareWithASCIIString(name, "__wrapped__")) return Py_NewRef(real);
-    bool own = !PyUnicode_CompareWithASCIIString(name, "__get__") || !PyUnicode_CompareWithASCIIString(name, "__call__");
+    bool own = !PyUnicode_CompareWithASCIIString(name, "__get__") ||
+               !PyUnicode_CompareWithASCIIString(name, "__call__");
     return own ? PyObject_GenericGetAttr(self, name) : PyObject_GetAttr(real, name);
 }
 

@@ -76,7 +76,7 @@ static void remove_task(Task *task) {
     map_take(&tasks, (uintptr_t)task->coroutine);
     task->coroutine = NULL;
     work_abandon(&task->work, own_track);
-    work_stop(&task->work, own_track);
+    work_stop(&task->work, own_track, clock_now());
     release(task);
 }
 
@@ -88,15 +88,16 @@ static bool awaits_time_or_data(Task *task) {
 }
 
 static void resume(Task *task, Track *track) {
+    int64_t now = clock_now();
     if (task->strand.waiting_since) {
-        sample_wait(task, clock_now());
+        sample_wait(task, now);
         if (strand_saw_work_finish(&task->strand, task->run) && awaits_time_or_data(task))
             task->strand.waiting_since = 0;
         strand_waited(&task->strand, task->run);
     }
     task->running = true;
     task->references++;
-    track_visit(track, current_run(), &task->strand);
+    track_visit(track, current_run(), &task->strand, now);
 }
 
 static void settle_loose_task(Track *track);
@@ -108,10 +109,11 @@ static void suspend(Task *task, Track *track) {
     task->run = run_retain(track->place.run);
     task->thread = track->tid;
     task->running = false;
-    track_return(track, &task->strand);
+    int64_t now = clock_now();
+    track_return(track, &task->strand, now);
     run_release(earlier);
     if (task->coroutine && generator_is_done(task->coroutine)) remove_task(task);
-    else task->strand.waiting_since = task->sampled_to = clock_now();
+    else task->strand.waiting_since = task->sampled_to = now;
     release(task);
 }
 

@@ -75,20 +75,20 @@ static void meter(Track *track, int64_t cpu) {
 }
 
 // A thread's CPU clock is a system call, dearer than a short step or item. So brief a stretch counts as all CPU.
-static void meter_own(Track *track) {
-    int64_t now = clock_now(), passed = now - track->metered_when;
-    bool brief = passed < TOO_SHORT_TO_WAIT && now - track->read_when < LONGEST_UNREAD;
+static void meter_own(Track *track, int64_t now) {
+    int64_t passed = now - track->metered_when;
+    bool brief = passed >= 0 && passed < TOO_SHORT_TO_WAIT && now - track->read_when < LONGEST_UNREAD;
     meter(track, brief ? track->metered_at + passed : clock_read(CLOCK_THREAD_CPUTIME_ID));
     track->metered_when = brief ? now : (track->read_when = clock_now());
 }
 
-void track_move(Track *track, Place place) {
+void track_move(Track *track, Place place, int64_t now) {
     Run *left = track->place.run;
     if (place.run != left || place.strand != track->place.strand) NOTIFY(moves, track, &place);
     // In between, the sampler must not take the new run for the old context's, or the reverse.
     __atomic_store_n(&track->place.context, track, __ATOMIC_RELEASE);
     if (place.run != left) {
-        meter_own(track);
+        meter_own(track, now);
         __atomic_store_n(&track->place.run, run_retain(place.run), __ATOMIC_RELEASE);
     }
     track->place.strand = place.strand;
@@ -97,17 +97,17 @@ void track_move(Track *track, Place place) {
     if (place.run != left) run_release(left);
 }
 
-void track_visit(Track *track, Run *run, Strand *strand) {
+void track_visit(Track *track, Run *run, Strand *strand, int64_t now) {
     strand->before = track->place;
     run_retain(strand->before.run);
-    track_move(track, (Place){run, strand, PyThreadState_Get()->context});
+    track_move(track, (Place){run, strand, PyThreadState_Get()->context}, now);
 }
 
-void track_return(Track *track, Strand *strand) {
+void track_return(Track *track, Strand *strand, int64_t now) {
     Place before = strand->before;
     strand->before = (Place){0};
     if (track->place.strand == strand) {
-        track_move(track, before);
+        track_move(track, before, now);
         run_release(before.run);
         return;
     }

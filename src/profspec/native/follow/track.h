@@ -84,10 +84,10 @@ Track *track_of(int tid);  // Under LOCK_BARRIER. NULL if that thread has none.
 void tracks_forget_others(void);
 
 // With the GIL, on the track's own thread. Charges the run that it leaves for the CPU time used there.
-void track_move(Track *track, Place place);
+void track_move(Track *track, Place place, int64_t now);
 // A visit ends where it began. The strand must not lie on the C stack, which greenlets move.
-void track_visit(Track *track, Run *run, Strand *strand);
-void track_return(Track *track, Strand *strand);
+void track_visit(Track *track, Run *run, Strand *strand, int64_t now);
+void track_return(Track *track, Strand *strand, int64_t now);
 // Whether a greenlet switch has taken the thread out of its track's run, whose CPU time is then unknown.
 bool track_lost_run(Track *track, const Run *current);
 

@@ -14,10 +14,12 @@ int64_t next_work_id(void) {
     return ++last;
 }
 
-static void record(Work *work, Track *track, StringId event, int64_t now) {
+static int thread_of(const Track *track) { return track ? track->tid : 0; }
+
+static void record(Work *work, int thread, StringId event, int64_t now) {
     if (!feed_wanted(FEED_QUEUE_EVENTS)) return;
     int64_t row[] = {now, work->id, event, work->queue.name, work->queue.kind, work->queue.ordinal, work->function,
-                     track ? track->tid : 0, run_id(work->run), work->region ? work->region->id : 0};
+                     thread, run_id(work->run), work->region ? work->region->id : 0};
     publish(&QUEUE_EVENT, row, work->run, admit_since, &work->enqueued);
 }
 
@@ -29,15 +31,18 @@ void work_enqueue(Work *work, Track *track, Queue queue, StringId function, Run 
     }
     for (; run; run = run->parent) run->pending++;
     for (; region; region = region->outer_region) region->items++;
-    record(work, track, ENQUEUE, work->enqueued);
+    record(work, thread_of(track), ENQUEUE, work->enqueued);
+}
+
+static void start(Work *work, int thread, int64_t now) {
+    work->state = WORK_STARTED;
+    work->started = now;
+    run_charge(work->run, 0, work->started - work->enqueued);
+    record(work, thread, START, work->started);
 }
 
 void work_start(Work *work, Track *track) {
-    if (work->state != WORK_QUEUED) return;
-    work->state = WORK_STARTED;
-    work->started = clock_now();
-    run_charge(work->run, 0, work->started - work->enqueued);
-    record(work, track, START, work->started);
+    if (work->state == WORK_QUEUED) start(work, thread_of(track), clock_now());
 }
 
 void work_forget(Work *work) {
@@ -52,9 +57,8 @@ void work_forget(Work *work) {
     span_release(region);
 }
 
-void work_stop(Work *work, Track *track) {
-    if (work->state != WORK_STARTED) return;
-    int64_t now = clock_now(), took = now - work->started;
+static void stop(Work *work, int thread, int64_t stopped, int64_t now) {
+    int64_t took = stopped - work->started;
     for (Run *run = work->run; run; run = run->parent) run->last_finish = now;
     for (Span *region = work->region; region; region = region->outer_region) {
         region->finished_items++;
@@ -62,13 +66,25 @@ void work_stop(Work *work, Track *track) {
         region->last_finish = now;
         if (took > region->longest) region->longest = took;
     }
-    record(work, track, STOP, now);
+    record(work, thread, STOP, stopped);
     work_forget(work);
+}
+
+void work_stop(Work *work, Track *track, int64_t now) {
+    if (work->state == WORK_STARTED) stop(work, thread_of(track), now, now);
+}
+
+void work_ran_elsewhere(Work *work, int thread, int64_t started, int64_t stopped, int64_t cpu) {
+    if (work->state != WORK_QUEUED) return;
+    start(work, thread, started);
+    if (cpu < 0) run_lose_meter(work->run);
+    else run_charge(work->run, cpu, 0);
+    stop(work, thread, stopped, clock_now());
 }
 
 void work_abandon(Work *work, Track *track) {
     if (work->state != WORK_QUEUED) return;
-    record(work, track, ABANDON, clock_now());
+    record(work, thread_of(track), ABANDON, clock_now());
     work_forget(work);
 }
 

@@ -23,6 +23,8 @@ int64_t next_work_id(void);
 void work_enqueue(Work *work, Track *track, Queue queue, StringId function, Run *run, Span *region);
 // Each does nothing unless the item is in the state before it.
 void work_start(Work *work, Track *track);
-void work_stop(Work *work, Track *track);
+void work_stop(Work *work, Track *track, int64_t now);
+// Both steps at once, from the report of a worker in another process. `cpu` is negative if it is unknown.
+void work_ran_elsewhere(Work *work, int thread, int64_t started, int64_t stopped, int64_t cpu);
 void work_abandon(Work *work, Track *track);
 void work_forget(Work *work);  // It will no longer be followed, so it stays pending in the bundle.
