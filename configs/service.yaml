@@ -6,7 +6,6 @@ data_families:
   - stack_samples           # who held the event loop or the GIL, and where a request ran or waited
   - queue_events            # how long work waited in a pool, and behind what
   - host_execution_events   # each `with profspec.op("name")` block
-  - executable_metadata     # the functions, modules and libraries that records refer to
 
 sampling:
   rate_hz: 100              # ten samples in the shortest request that is kept

@@ -11,6 +11,7 @@
 """
 
 import asyncio
+import threading
 import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -116,16 +117,21 @@ async def stock(item: int, until_rates: bool = False) -> int:
 # A GIL hog: pure Python on a thread. Each time that another thread lets go of the GIL, it waits to get it back.
 
 
+priced = threading.Event()
+
+
 def rebuild_index() -> int:
+    """It lasts until a price has been looked up, or for ten seconds, so the two are sure to meet."""
+    priced.clear()
     under_way.append("reindex")
-    words, deadline = 0, time.monotonic() + 2 * FAULT_SECONDS
-    while time.monotonic() < deadline:
+    words, deadline = 0, time.monotonic() + 10
+    while not priced.is_set() and time.monotonic() < deadline:
         words += len(sorted(str(n * n) for n in range(2000)))
     return words
 
 
 def look_up_price(item: int) -> int:
-    for _ in range(60):
+    for _ in range(200):
         time.sleep(0.0001)  # Stands for a round trip to a cache.
     return CATALOGUE[item % len(CATALOGUE)].cents
 
@@ -137,4 +143,6 @@ def reindex() -> int:
 
 @api.get("/prices/{item}")
 def price(item: int) -> int:
-    return look_up_price(item)
+    cents = look_up_price(item)
+    priced.set()
+    return cents

@@ -32,8 +32,8 @@ class Story(BundleWriter):
         self.add(r.Run(id, name, _ns(start), _ns(end) - _ns(start), **fields))
 
     def sample(self, stack, start, end, state="running", thread=1, **fields):
-        """`stack` is names, outermost first. One that starts with `lib.` is library code."""
-        files = {name: "/lib/lib.py" if name.startswith("lib.") else "/app/app.py" for name in stack.split()}
+        """`stack` is names, outermost first. Those of `app.` are the program's own."""
+        files = {name: "/lib/lib.py" if "app." not in name else "/app/app.py" for name in stack.split()}
         id = self.stack([(self.function(name, files[name], 1), 5) for name in stack.split()])
         self.add(r.Sample(_ns(end), _ns(end) - _ns(start), 0, id, state, thread, **fields))
 

@@ -109,6 +109,11 @@ def test_the_loops_busy_stretch_before_a_task_resumed_is_blamed(awaiting):
     assert "waited up to 299 ms for the event loop" in " ".join(sentences(explanation))
 
 
+def test_the_function_that_started_the_loop_is_not_what_holds_it(awaiting):
+    awaiting.sample("app.main asyncio.runners.Runner.run lib.serve lib.gzip", 0, 500, run=2, task=2)
+    assert blockers(awaiting.explain("victim")) == [("loop", "hog", "lib.gzip", 500)]
+
+
 def test_a_loop_that_went_idle_before_the_task_resumed_delayed_nothing(awaiting):
     awaiting.sample("lib.loop app.hog", 0, 400, run=2, task=2)
     awaiting.sample("lib.loop lib.select", 400, 900, "idle")

@@ -1,46 +1,44 @@
 """A request as a run: what the ASGI and the WSGI middleware share."""
 
+import contextlib
 import warnings
 from collections.abc import Callable
-from contextvars import ContextVar, Token
 from typing import Any
 
 from profspec._marks import run
+
+with contextlib.suppress(ImportError):  # Without the extension no request is ever open.
+    from profspec.native._native import current_run
 
 _UNMATCHED = "<unmatched>"
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "QUERY")
 _UNROUTED = {method: f"{method} <unrouted>" for method in _METHODS}
 _MOST_NAMES = 2000
 
-_current: ContextVar[run | None] = ContextVar("profspec.request", default=None)
-
-Request = tuple[run, Token[run | None]]
+_open_handles: set[object] = set()
 
 
-def begin_request(method: str) -> Request | None:
-    """None if no session is open."""
-    block = run(_UNROUTED.get(method, "OTHER <unrouted>"))
+def begin_request(method: str) -> run | None:
+    """The request's run, which has begun; None if no session is open."""
+    request = run(_UNROUTED.get(method, "OTHER <unrouted>"))
     # A server may start one request in the context of the one before, which is not its parent.
-    earlier = _current.get()
-    block._nested = earlier is None or not earlier._open
-    if block.__enter__()._block is None:
+    if _open_handles and current_run() in _open_handles:
+        request._nested = False
+    if (block := request.__enter__()._block) is None:
         return None
-    return block, _current.set(block)
+    _open_handles.add(block.handle)
+    return request
 
 
-def end_request(request: Request, name: str, status: int, error: BaseException | None) -> None:
-    block, token = request
-    block.name = name
+def end_request(request: run, name: str, status: int, error: BaseException | None) -> None:
+    request.name = name
     if error is not None:
-        block.attributes = {"error": type(error).__name__, **({"status": status} if status else {})}
+        request.attributes = {"error": type(error).__name__, **({"status": status} if status else {})}
     elif status >= 400:
-        block.attributes = {"status": status}
-    block.__exit__(None)
-    try:
-        if _current.get() is block:
-            _current.reset(token)
-    except ValueError:  # A streamed body ended in a copy of the context.
-        pass
+        request.attributes = {"status": status}
+    if request._block:
+        _open_handles.discard(request._block.handle)
+    request.__exit__(None)
 
 
 class Names:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
+from profspec._marks import run
 from profspec.integrations._django_routes import django_template
-from profspec.integrations._requests import Names, Request, begin_request, end_request
+from profspec.integrations._requests import Names, begin_request, end_request
 
 __all__ = ["ProfspecMiddleware"]
 
@@ -37,12 +38,12 @@ class _Exchange:
     def __init__(
         self,
         middleware: ProfspecMiddleware,
-        request: Request,
+        request: run,
         environ: _Environ,
         start_response: Callable[..., Any],
     ) -> None:
         self._app, self._names = middleware.app, middleware._names
-        self._request: Request | None = request
+        self._request: run | None = request
         self._environ, self._start_response = environ, start_response
         self._method, self._root = environ.get("REQUEST_METHOD", ""), environ.get("SCRIPT_NAME", "")
         self._status = 0

@@ -49,7 +49,14 @@ def caveats(explanation: Explanation) -> list[str]:
 
 
 def notable_blockers(explanation: Explanation) -> list[dict[str, Any]]:
-    return [row for row in explanation["blockers"] if row["ms"] >= explanation["wall_ms"] / 100]
+    """Not those that are a sliver of the run, or rest on a single sample."""
+    one_sample = 1.5 * explanation.get("sample_period_ms", 0)
+    return [
+        row
+        for row in explanation["blockers"]
+        if row["ms"] >= explanation["wall_ms"] / 100
+        and (row["basis"] == "measured" or row["ms"] > one_sample)
+    ]
 
 
 def resource(blocker: dict[str, Any]) -> str:
@@ -89,7 +96,7 @@ def _how_long(explanation: Explanation) -> Iterator[str]:
 
 def _causes(explanation: Explanation) -> Iterator[str]:
     enough = explanation["wall_ms"] * _WORTH_A_WORD
-    blockers = [row for row in explanation["blockers"][:_MOST_BLOCKERS] if row["ms"] >= enough]
+    blockers = [row for row in notable_blockers(explanation)[:_MOST_BLOCKERS] if row["ms"] >= enough]
     for row in blockers:
         yield f"It waited {amount(row)} for {resource(row)}, held by {_holder(row)}."
     if sum(row["ms"] for row in blockers) > explanation["wall_ms"] / 2:

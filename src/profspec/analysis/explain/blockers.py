@@ -17,6 +17,7 @@ from profspec.analysis.explain.timeline import Timeline
 from profspec.analysis.run_index import RunIndex
 
 _MOST_BLOCKERS = 20
+_LOOP_RUNNERS = ("asyncio.runners.Runner.run", "asyncio.base_events.BaseEventLoop.run_forever")
 _NOTICEABLE = 50_000_000
 """A loop that is held for less is not remarked on."""
 _SAME_REQUEST = 20_000_000
@@ -48,7 +49,9 @@ class Blame:
     def during(self, timeline: Timeline) -> list[dict[str, Any]]:
         """No instant is blamed twice, so the blockers add up to no more than the run's waits."""
         evidence = self._evidence
-        found = [self._gil(timeline.states["gil"], "estimated")]
+        # A worker process waits for its own GIL, which no thread here holds.
+        here = union((s.start, s.end) for s in timeline.samples if s.state == "gil" and not s.stream)
+        found = [self._gil(intersection(timeline.states["gil"], here), "estimated")]
         queued, awaiting = timeline.states["queued"], timeline.states["awaiting"]
         by_queue: dict[tuple[str, tuple[str, int | None], int], list[Item]] = defaultdict(list)
         for item in self._items:
@@ -174,7 +177,14 @@ class Blame:
         return _Blocker(resource, name, function, run in self._evidence.own, queue)
 
     def _innermost(self, sample: Sample) -> str:
-        return place_of(self._tree.site(self._evidence.stream, sample.stack))[0]
+        """The `main` that started an event loop is on every stack of its thread, and is not what holds it."""
+        site = self._tree.site(self._evidence.stream, sample.stack)
+        node = site.node
+        while node.parent and node.code.library:
+            if node.code.name in _LOOP_RUNNERS:
+                return site.node.code.name
+            node = node.parent
+        return place_of(site)[0]
 
     def _submitted(self, sample: Sample) -> str | None:
         """The program's outermost function on a worker. None if the worker is only waiting for work."""

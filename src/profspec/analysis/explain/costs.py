@@ -29,11 +29,11 @@ def functions(evidence: Evidence, timeline: Timeline, tree: CallTree) -> list[di
     lines: dict[tuple[str, str, str], Counter[int]] = defaultdict(Counter)
     # A task that only waits for another has no code of the program's on its stack, and is not the cause.
     own_waits = any(
-        sample.state == "awaiting" and tree.site(evidence.stream, sample.stack).own
+        sample.state == "awaiting" and tree.site(sample.stream or evidence.stream, sample.stack).own
         for sample in timeline.samples
     )
     for sample in timeline.samples:
-        site, state = tree.site(evidence.stream, sample.stack), STATE_OF_SAMPLE[sample.state]
+        site, state = tree.site(sample.stream or evidence.stream, sample.stack), STATE_OF_SAMPLE[sample.state]
         if sample.stack and sample.state != "idle" and (site.own or state != "awaiting" or not own_waits):
             name, file, line = place_of(site)
             claims[state].append((sample.start, sample.end, (name, file)))

@@ -21,6 +21,8 @@ class Sample(NamedTuple):
     thread: int
     task: int
     run: int
+    stream: Stream | None = None
+    """Set if it is from a worker process, whose stacks and GIL are its own."""
 
 
 class Event(NamedTuple):
@@ -57,6 +59,9 @@ class Evidence:
         self.period = round(1e9 / (rate if isinstance(rate, int | float) and rate >= 1 else _USUAL_RATE_HZ))
         """The mean time between samples."""
         self.samples: list[Sample] = []
+        self.worker_samples: list[Sample] = []
+        """From other processes, each with the id of the run here that it worked for."""
+        self._visits: dict[int, tuple[int, int]] = {}
         self.events: list[Event] = []
         self.ops: list[Span] = []
         self.device: list[Span] = []
@@ -84,7 +89,20 @@ class Evidence:
             elif event.time > self.end and event.time <= self._first_after.get(event.thread, event).time:
                 self._first_after[event.thread] = event
 
+    def _start_unreported(self) -> None:
+        """A worker process reports an item with its result. Of one that never returned, the visit has the start."""
+        started = {
+            event.item for event in self.events if event.queue_kind == "pool" and event.event == "start"
+        }
+        for event in list(self.events):
+            unreported = event.queue_kind == "pool" and event.item not in started
+            if unreported and event.event == "enqueue" and event.item in self._visits:
+                time, thread = self._visits[event.item]
+                self.events.append(event._replace(time=time, event="start", thread=thread))
+
     def _close(self) -> None:
+        self._start_unreported()
+        self.worker_samples.sort(key=lambda sample: sample.end)
         self.events += [*self._last_before.values(), *self._first_after.values()]
         self.events.sort(key=lambda event: event.time)
         self.samples.sort(key=lambda sample: sample.end)
@@ -101,11 +119,38 @@ def gather(scope: Scope, wanted: Sequence[Evidence]) -> None:
         by_stream[evidence.stream].append(evidence)
     adders = {"run": _add_runs, "sample": _add_samples, "queue_event": _add_events, "op": _add_spans}
     adders |= dict.fromkeys(("call", *_DEVICE_KINDS), _add_spans)
-    for batch in scope.batches(*adders):
-        if batch.stream in by_stream:
+    for batch in scope.batches(*adders, "visit"):
+        if batch.stream in by_stream and batch.kind in adders:
             adders[batch.kind](batch, by_stream[batch.stream])
+        if scope.runs[batch.stream].has_visits and batch.kind not in ("run", "queue_event"):
+            for stream in by_stream.keys() - {batch.stream}:
+                _add_from_worker(scope, batch, by_stream[stream])
     for evidence in wanted:
         evidence._close()
+
+
+def _add_from_worker(scope: Scope, batch: Batch, wanted: list[Evidence]) -> None:
+    stream = wanted[0].stream
+    if batch.kind == "visit":
+        for evidence in wanted:
+            for owner_stream, item, start, thread in batch.rows("owner_stream", "item", "start", "thread"):
+                if evidence.earliest <= start <= evidence.end and owner_stream == f"{stream.id:x}":
+                    evidence._visits[item] = start, thread
+        return
+    owners = {run: scope.runs[batch.stream].run_in(scope.runs[stream], run) for run in set(batch["run"])}
+    if not any(owners.values()):
+        return
+    runs = list(map(owners.__getitem__, batch["run"]))
+    if batch.kind != "sample":
+        _add_spans(batch, wanted, runs)
+        return
+    rows = batch.rows("time", "wall_ns", "state", "stack", "thread")
+    for (end, wall, state, stack, thread), run in zip(rows, runs, strict=True):
+        for evidence in wanted if run else ():
+            if end - wall < evidence.end and end > evidence.start:
+                evidence.worker_samples.append(
+                    Sample(end - wall, end, state, stack, thread, 0, run, batch.stream)
+                )
 
 
 def _touching(wanted: list[Evidence], starts: list[int], ends: list[int]) -> list[Evidence]:
@@ -130,7 +175,7 @@ def _add_samples(batch: Batch, wanted: list[Evidence]) -> None:
     ends = batch["time"]
     starts = list(map(sub, ends, batch["wall_ns"]))
     if touching := _touching(wanted, starts, ends):
-        rows = list(map(Sample, starts, ends, *(batch[column] for column in Sample._fields[2:])))
+        rows = list(map(Sample, starts, ends, *(batch[column] for column in Sample._fields[2:-1])))
         for evidence in touching:
             start, end, earliest, thread = (
                 evidence.start,
@@ -164,7 +209,7 @@ def _add_events(batch: Batch, wanted: list[Evidence]) -> None:
         evidence._note_outside(of_workers if evidence in touching else [*firsts.values(), *lasts.values()])
 
 
-def _add_spans(batch: Batch, wanted: list[Evidence]) -> None:
+def _add_spans(batch: Batch, wanted: list[Evidence], runs: list[int] | None = None) -> None:
     if batch.kind == "call":
         ends = batch["end"]
         starts = list(map(sub, ends, batch["wall_ns"]))
@@ -173,13 +218,14 @@ def _add_spans(batch: Batch, wanted: list[Evidence]) -> None:
         ends = list(map(add, starts, batch["wall_ns"]))
     if not (touching := _touching(wanted, starts, ends)):
         return
+    runs = runs or batch["run"]
     if batch.kind == "call":
         names = (batch.stream.function(function).name for function in batch["function"])
-        rows = list(map(Span, starts, ends, batch["run"], names, (not later for later in batch["resumed"])))
+        rows = list(map(Span, starts, ends, runs, names, (not later for later in batch["resumed"])))
     elif batch.kind == "op":
-        rows = list(map(Span, starts, ends, batch["run"], batch["name"]))
+        rows = list(map(Span, starts, ends, runs, batch["name"]))
     else:
-        rows = list(map(Span, starts, ends, batch["run"]))
+        rows = list(map(Span, starts, ends, runs))
     for evidence in touching:
         spans = evidence.device if batch.kind in _DEVICE_KINDS else evidence.ops
         spans += (row for row in rows if row.run and row.start <= evidence.end and row.end >= evidence.start)

@@ -84,7 +84,7 @@ def _fitted_samples(evidence: Evidence, items: Sequence[Item]) -> tuple[list[Sam
     # A lane is a task, or by its negated id, a thread.
     on_thread: dict[int, list[Sample]] = defaultdict(list)
     waits: dict[int, Intervals] = defaultdict(list)
-    for sample in evidence.samples:
+    for sample in evidence.samples + evidence.worker_samples:
         if not run.detailed or sample.run not in evidence.own or sample.state not in STATE_OF_SAMPLE:
             continue
         if sample.state == "awaiting":
