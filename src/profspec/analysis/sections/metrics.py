@@ -71,7 +71,7 @@ class Metrics:
             figures = {key: round(value / scale, 6) for key, value in figures.items() if math.isfinite(value)}
             rows.append(row | {"count": readings.count} | figures)
         places = {name: place for place, name in enumerate(self._described)}
-        rows.sort(key=lambda row: places.get(row["name"], len(places)))
+        rows.sort(key=lambda row: places.get(str(row["name"]), len(places)))
         return {"metrics": rows} if rows or self._scope.captured("device_metrics") else {}
 
 
