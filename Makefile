@@ -27,6 +27,9 @@ test: install $(VENV)/.group-$(TEST_GROUP) opencl
 ifneq ($(filter tests tests/ tests/exports%,$(TESTS)),)
 test: $(VENV)/.group-judges $(VENV)/judges/fetched
 endif
+ifneq ($(filter tests tests/ tests/processes%,$(TESTS)),)
+test: $(VENV)/.group-test-ml
+endif
 
 $(VENV)/judges/fetched: $(VENV)/.created tests/exports/fetch-judges
 	tests/exports/fetch-judges $(@D)

@@ -243,6 +243,8 @@ class Line:
     """0 for more time on a line that was already counted, as after a `yield`."""
     thread: int = 0
     run: int = 0
+    recursive: bool = False
+    """An outer execution of the same line was open, so totals must not count `wall_ns` again."""
 
 
 @_table("queue_event", "queue_events")
@@ -631,3 +633,41 @@ class AllocatorChange:
     requested_bytes: int | None = None
     in_use_bytes: int | None = None
     held_bytes: int | None = None
+
+
+# Processes
+
+
+@_table("child_process")
+@attrs.frozen
+class ChildProcess:
+    """A child of this process. If it was captured, its stream's begin chunk has this `id` under `parent`."""
+
+    id: int
+    how: str
+    """`fork`, `multiprocessing`, `command`, or `older` for one that was there before the session."""
+    pid: int | None = None
+    program: str = ""
+    obstacle: str = ""
+    """Why it could not be handed the capture. Empty if it was."""
+
+
+IN_A_WORKER = " (in a worker)"
+"""Follows the run's name where a record, such as `RunMemory`, names a visit."""
+
+
+@_table("visit")
+@attrs.frozen
+class Visit:
+    """A worker began a work item of a run in another process. Records of that work have `id` as their run."""
+
+    id: int
+    """Negative, so that it is never the id of a `Run`."""
+    owner_stream: str
+    """The id of the submitter's stream, in hexadecimal."""
+    owner: int
+    """The run's id there."""
+    item: int = 0
+    """The `item` of its queue events there."""
+    start: int = 0
+    thread: int = 0

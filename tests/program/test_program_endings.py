@@ -77,8 +77,7 @@ def test_children_are_not_mentioned_when_they_are_not_wanted(lab):
     assert lab.health()["problems"] == []
 
 
-def test_a_second_python_of_the_command_is_named_in_health(lab):
+def test_a_second_python_of_the_command_is_unchanged_too(lab):
     lab.write("import os; print(os.environ.get('PYTHONPATH'))")
     lab.unchanged("--", "sh", "-c", '"$0" app.py; "$0" app.py again', sys.executable)
-    assert "not profiled" in lab.problems()
-    assert "app.py again" in lab.problems()
+    assert lab.health()["problems"] == []

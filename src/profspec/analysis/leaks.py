@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
+from profiling_spec.records import IN_A_WORKER
+from profspec.analysis.run_index import RunIndex, RunState
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import Batch, Stream
 
@@ -46,7 +48,7 @@ class Leftovers:
         stream, index = batch.stream, self._scope.runs[batch.stream]
         if stream not in self._middles:
             self._middles[stream] = self._middle_ids(stream)
-        states = {id: index.state(id) for id in set(batch["run"])}
+        states = {id: _state_apart(index, id) for id in set(batch["run"])}
         sources = batch.rows("stack", "allocator", "native", "op_name")
         rows = batch.rows("run", "allocated_bytes", "freed_bytes", "live_bytes")
         for source, (run, allocated, freed, live) in zip(sources, rows, strict=True):
@@ -82,10 +84,16 @@ class Leftovers:
     def _middle_ids(self, stream: Stream) -> dict[str, float]:
         index, spans = self._scope.runs[stream], dict[str, tuple[int, int]]()
         for id in index.ids():
-            if (state := index.state(id)) and not state.discarded:
+            if (state := _state_apart(index, id)) and not state.discarded:
                 first, last = spans.get(state.name, (id, id))
                 spans[state.name] = min(first, id), max(last, id)
         return {name: (first + last) / 2 for name, (first, last) in spans.items()}
+
+
+def _state_apart(index: RunIndex, id: int) -> RunState | None:
+    """A worker's memory is not the submitter's, so its visits have rows of their own."""
+    state = index.state(id)
+    return state._replace(name=state.name + IN_A_WORKER) if state and id < 0 else state
 
 
 def _grows(kept: _Kept) -> bool:

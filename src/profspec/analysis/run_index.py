@@ -1,7 +1,8 @@
 """What is known of each run of a stream, at 8 bytes a run. A run's record comes after the records that name it."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from profspec.bundle.reader import Batch
@@ -36,7 +37,9 @@ class _DenseMap:
 
 
 class RunIndex:
-    kinds = ("run", "late_work")
+    """A visit, which has a negative id, is a part of a run in another stream. It has that run's state."""
+
+    kinds = ("run", "late_work", "visit")
 
     def __init__(self) -> None:
         self._states: list[RunState | None] = [None]
@@ -48,8 +51,17 @@ class RunIndex:
         self._parents = _DenseMap()
         self._late_cpu = _DenseMap()
         self._late_queue_wait = _DenseMap()
+        self._owners = _DenseMap()
+        self._owner_streams = _DenseMap()
+        self._stream_codes: dict[str, int] = {}
+        self._linked: dict[int, RunIndex] = {}
 
     def add(self, batch: Batch) -> None:
+        if batch.kind == "visit":
+            for id, stream, owner in batch.rows("id", "owner_stream", "owner"):
+                self._owners[id] = owner
+                self._owner_streams[id] = self._stream_codes.setdefault(stream, len(self._stream_codes) + 1)
+            return
         if batch.kind == "late_work":
             for owner, cpu, queue_wait in batch.rows("owner", "cpu_ns", "queue_wait_ns"):
                 self._late_cpu[owner] += cpu
@@ -66,8 +78,31 @@ class RunIndex:
             if parent:
                 self._parents[id] = parent
 
+    def link(self, by_stream: Mapping[str, "RunIndex"]) -> None:
+        """Join the visits to their runs, given the index of each stream by its id in hexadecimal."""
+        self._linked = {code: by_stream[id] for id, code in self._stream_codes.items() if id in by_stream}
+
+    def pass_on_late_work(self) -> None:
+        """Once all are linked. What a visit cost after its item had returned was in no report to its run."""
+        for visit in self._owners:
+            cpu, queue_wait = self.late_work(visit)
+            for index, id in self._outwards(visit) if cpu or queue_wait else ():
+                if id > 0:
+                    index._late_cpu[id] += cpu
+                    index._late_queue_wait[id] += queue_wait
+
+    @property
+    def has_visits(self) -> bool:
+        return bool(self._linked)
+
+    def run_in(self, other: "RunIndex", id: int) -> int:
+        """The innermost run of the other stream that this one's run or visit works for, or 0."""
+        return next((outer for index, outer in self._outwards(id) if index is other), 0)
+
     def state(self, id: int) -> RunState | None:
         """The run as its last record has it; None if it has no record."""
+        if id < 0:
+            return next((index.state(run) for index, run in self._outwards(id) if run > 0), None)
         return self._states[self._last[id] & 0xFFFF_FFFF]
 
     def is_last(self, id: int, row: int) -> bool:
@@ -82,13 +117,20 @@ class RunIndex:
         return {state.name for state in self._states if state}
 
     def ids(self) -> Iterator[int]:
-        return iter(self._last)
+        return chain(self._last, self._owners)
 
     def lineage(self, id: int) -> Iterator[RunState]:
         """The run, then those around it."""
-        seen = set()
-        while id and id not in seen:
-            seen.add(id)
-            if state := self.state(id):
+        for index, run in self._outwards(id):
+            if run > 0 and (state := index.state(run)):
                 yield state
-            id = self._parents[id]
+
+    def _outwards(self, id: int) -> Iterator[tuple["RunIndex", int]]:
+        index, seen = self, set()
+        while id and (index, id) not in seen:
+            seen.add((index, id))
+            yield index, id
+            if id > 0:
+                id = index._parents[id]
+            elif submitter := index._linked.get(index._owner_streams[id]):
+                index, id = submitter, index._owners[id]

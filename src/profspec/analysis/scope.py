@@ -45,6 +45,11 @@ class Scope:
         self.runs: dict[Stream, RunIndex] = defaultdict(RunIndex)
         for batch in self._all_batches(RunIndex.kinds):
             self.runs[batch.stream].add(batch)
+        by_stream = {f"{stream.id:x}": index for stream, index in self.runs.items()}
+        for index in by_stream.values():
+            index.link(by_stream)
+        for index in by_stream.values():
+            index.pass_on_late_work()
         self._selected = None if run is None else self._select(run)
 
     def captured(self, *families: str) -> bool:

@@ -48,6 +48,27 @@ class FileSink:
                 self.path.unlink()
 
 
+class SharedFileSink:
+    """Adds a stream to a file that another process has made. It never creates or removes one."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    def begin_session(self, info: SessionInfo) -> None:
+        pass
+
+    def write(self, chunk: bytes) -> None:
+        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK)
+        try:
+            while chunk:
+                chunk = chunk[os.write(descriptor, chunk) :]
+        finally:
+            os.close(descriptor)
+
+    def end_session(self, status: SessionStatus) -> None:
+        pass
+
+
 class MemorySink:
     """Keeps the latest session's bundle in memory."""
 

@@ -3,12 +3,13 @@
 import _thread
 import os
 import threading
+from collections.abc import Callable
 
 from profiling_spec.errors import Problem, UnsupportedSelectionError
 from profiling_spec.options import ProfileOptions
 from profiling_spec.sink import Sink
 from profspec.bundle.format import CHUNK_HEADER_SIZE, file_header
-from profspec.bundle.sinks import FileSink, MemorySink
+from profspec.bundle.sinks import FileSink, MemorySink, SharedFileSink
 from profspec.native import _native
 
 
@@ -20,8 +21,11 @@ class Delivery:
 
     def __init__(self, recorder: _native.Recorder, sink: Sink) -> None:
         self._recorder, self._sink = recorder, sink
-        self._path = os.fsencode(sink.path) if type(sink) is FileSink else None
-        self._pumped = type(sink) not in (FileSink, MemorySink)
+        self.path = str(sink.path) if type(sink) is FileSink or type(sink) is SharedFileSink else None
+        self.from_children: Callable[[], bytes] = bytes
+        """Gives the chunks that children have sent, when they have no file to append to."""
+        self._path = os.fsencode(self.path) if self.path else None
+        self._pumped = self.path is None and type(sink) is not MemorySink
         self._in_order = threading.RLock()
         self._broken = False
         self._pump: _Pump | None = None
@@ -51,7 +55,7 @@ class Delivery:
 
     def hand_over(self) -> None:
         with self._in_order:
-            chunks = self._recorder.take()
+            chunks = self._recorder.take() + self.from_children()
             if not chunks or self._broken:
                 return
             try:

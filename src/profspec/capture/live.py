@@ -17,14 +17,16 @@ from profiling_spec.errors import (
 from profiling_spec.log import debug
 from profiling_spec.producer import Capture
 from profiling_spec.sink import SessionInfo, SessionStatus, Sink
+from profspec.bundle.sinks import SharedFileSink
 from profspec.capture import following, open_sessions
-from profspec.capture.children import watch_children
+from profspec.capture.children import hooks
+from profspec.capture.children.family import Descent, Family
 from profspec.capture.delivery import Delivery
 from profspec.capture.plan import Plan, Step
-from profspec.capture.preamble import preamble
+from profspec.capture.preamble import child_preamble, preamble
 from profspec.capture.recording import Context, SessionRecorder
 from profspec.native import _native
-from profspec.native.feeds import HookCapture, own_io
+from profspec.native.feeds import own_io
 
 if TYPE_CHECKING:
     from profspec.capture.work_callbacks import WorkCallbacks
@@ -41,7 +43,13 @@ class LiveCapture:
         run: str | None,
         whole_program: bool,
         work_callbacks: "WorkCallbacks | None" = None,
+        descent: Descent | None = None,
     ) -> None:
+        """With a `descent`, this is a child's part of another process's session."""
+        self._plan, self._descent = plan, descent
+        self._family: Family | None = None
+        self._successor: LiveCapture | None = None
+        self._is_copy = False
         self._work_callbacks = work_callbacks
         self._sink, self._whole_program = sink, whole_program
         self._captures: list[tuple[str, Capture]] = []
@@ -72,24 +80,44 @@ class LiveCapture:
             except OverflowError as error:
                 raise UnsupportedSelectionError([Problem("", str(error))], plan.options.name) from None
             self._delivery = Delivery(self.recorder.native, self._sink)
+            undo.callback(self._leave_family)
             undo.callback(self.recorder.native.finish)
             undo.callback(self._stop_producers)
             following.meet_program(whole_process=run is None)
+            if plan.options.processes.children:
+                self._join_family()
             for step in plan.steps:
                 self._captures.append((step.producer.name, self._start_producer(step)))
-            if run is None and plan.options.processes.children:
-                self._captures.append(("children", HookCapture(watch_children(self.recorder.report_problem))))
             if self._work_callbacks is not None:
                 from profspec.capture.following.listeners import Listener
 
                 listener = Listener(self._work_callbacks, self.recorder.report_problem)
                 self._captures.append(("work_callbacks", listener))
-            start = preamble(plan, self.recorder.stream, self.recorder.native.began, run)
-            self._delivery.rotate(plan.options, start, leads=True)
+            descent, known = self._descent, (plan, self.recorder.stream, self.recorder.native.began)
+            start = child_preamble(*known, descent.orders.parent) if descent else preamble(*known, run)
+            self._delivery.rotate(plan.options, start, leads=not descent)
             with _blaming_the_sink():
-                self._delivery.start(start, watch_signals=self._whole_program)
+                self._delivery.start(start, watch_signals=self._whole_program or bool(descent))
             self.is_open = True
             undo.pop_all()
+
+    def _join_family(self) -> None:
+        family = self._family = Family(
+            self,
+            self._plan.options,
+            self.recorder,
+            path=self._delivery.path,
+            until_exit=self._whole_program,
+            work_callbacks=self._work_callbacks is not None,
+            descent=self._descent,
+        )
+        self._delivery.from_children = family.take_chunks
+        family.name_older_children()
+        hooks.join(family)
+
+    def _leave_family(self) -> None:
+        if self._family:
+            hooks.leave(self._family)
 
     def _start_producer(self, step: Step) -> Capture:
         try:
@@ -113,32 +141,50 @@ class LiveCapture:
             self._guarded(name, capture.stop)
 
     def flush(self) -> None:
+        if self._successor:
+            self._successor.flush()
         with self._busy, own_io():
             if not self.is_open:
                 return
+            if self._family:
+                self._guarded("children", self._family.flush)
             for name, capture in self._captures:
                 self._guarded(name, capture.flush)
             following.name_threads()
             self.recorder.native.flush()
             self._delivery.hand_over()
 
-    def end(self) -> None:
+    def end(self, *, executing: bool = False) -> None:
+        if self._successor:
+            self._successor.end_with_process(executing=False)
+        board = self._descent.board if self._descent and not self._is_copy else None
+        if board:
+            board.stop_listening()
         with self._busy, own_io():
             if not self.is_open:
                 return
             self.is_open = False
             try:
+                if self._family:
+                    self._guarded("children", self._family.dismiss)
                 # Draining a device may take long, and should not hold up other sessions.
                 for name, capture in self._captures:
-                    self._guarded(name, capture.flush)
+                    # Listing the modules would cost a fork that only execs more than all the rest.
+                    if not (executing and name == "metadata"):
+                        self._guarded(name, capture.flush)
             finally:
                 with open_sessions.changing:
                     following.name_threads()
                     self._stop_producers()
                     self.recorder.native.finish()
+                    self._leave_family()
                     open_sessions.leave(self)
+                if board:
+                    board.leave_seat()
             self._delivery.park()
             self._delivery.hand_over()
+            if self._family:
+                self._family.close()
             cause = self.recorder.native.failure
             try:
                 self._sink.end_session(SessionStatus(cause is None, cause))
@@ -158,17 +204,67 @@ class LiveCapture:
 
     def abandon(self) -> None:
         """In a forked child, where the bundle and the sink are the parent's."""
-        self.is_open = False
+        self.is_open, self._is_copy = False, True
         self._busy = threading.RLock()
         while self._captures:
             with contextlib.suppress(Exception):
                 getattr(self._captures.pop()[1], "abandon", lambda: None)()
         self.recorder.native.finish()
+        self._leave_family()
+        if self._family:
+            self._family.close()
         open_sessions.leave(self)
+
+    def carry_on(self, descent: Descent) -> None:
+        self._successor = begin_in_child(self._plan, descent)
+
+    def end_with_process(self, *, executing: bool) -> None:
+        """Only a child's capture ends here. The session's own has no end, so that health says how it went."""
+        if not self._descent:
+            self.recorder.native.flush()
+            return
+        with contextlib.suppress(SessionFailedError):  # The bundle has the cause.
+            self.end(executing=executing)
+
+    def obey(self, end: bool) -> bool:
+        """On the board's thread. It must not wait for a lock, since a fork holds one while it waits for this thread."""
+        _native.meet_thread(True)
+        with contextlib.ExitStack() as held:
+            for lock in (self._busy, open_sessions.changing):
+                if not lock.acquire(blocking=False):
+                    return False
+                held.callback(lock.release)
+            self.end_with_process(executing=False) if end else self.flush()
+        return True
 
     def end_at_exit(self) -> None:
         if not self._whole_program:  # The launcher ends its own later, and hears how it went.
             self.end()
+
+
+def begin_in_child(plan: Plan, descent: Descent) -> LiveCapture | None:
+    """None if the session is over, or this process cannot meet the plan. The bundle then says why."""
+    orders, board, capture = descent.orders, descent.board, None
+    try:
+        if not orders.still_stand() or (board and not board.take_seat()):
+            return None
+        capture = LiveCapture(
+            plan, SharedFileSink(orders.output), run=None, whole_program=False, descent=descent
+        )
+        _native.name_thread(threading.get_native_id(), "MainThread")
+        if board:
+            # If the session's process dies, nobody will ever read or free what goes to its memory.
+            board.listen(capture.obey, orders.output == orders.board)
+    except Exception as error:
+        if capture:
+            capture.recorder.fail(f"it could not listen to its session: {error}")
+            capture.end_with_process(executing=False)
+        else:
+            orders.refuse(str(error))
+        if board:
+            board.leave_seat()
+        return None
+    return capture
 
 
 @contextlib.contextmanager

@@ -66,7 +66,8 @@ def _in_parent() -> None:
 
 
 def _in_child() -> None:
-    changing.release()
+    # A server that forks in C may call these hooks in the child alone, and another thread may have held the lock.
+    changing._at_fork_reinit()  # type: ignore[attr-defined]
     for member in list(_members):
         member.abandon()
 

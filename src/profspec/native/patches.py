@@ -8,6 +8,18 @@ from types import ModuleType
 from typing import Any
 
 _INHERITED = object()
+_just_forked = False
+
+
+@contextlib.contextmanager
+def other_threads_gone() -> Iterator[None]:
+    """In a forked child, a module that another thread was importing will never be finished."""
+    global _just_forked
+    _just_forked = True
+    try:
+        yield
+    finally:
+        _just_forked = False
 
 
 class Patches:
@@ -38,6 +50,8 @@ class Patches:
         """Call `patch` with the module: now if it is loaded, or else right after the program imports it."""
         if module := sys.modules.get(name):
             if getattr(module.__spec__, "_initializing", False):
+                if _just_forked:
+                    return
                 __import__(name)  # Waits for the thread that is importing it.
             patch(module)
         else:

@@ -21,7 +21,7 @@ _FIRST = {"command_buffer_id": 1, "command_index": 0, "physical_device_ordinal":
 _NEVER = {_PATTERN: "no op has this name", **dict.fromkeys(_FIRST, 987_654)}
 _METADATA = "executable_metadata"
 _NOT_METADATA = {"thread", "loss", "problem", "unmatched", "progress", "run", "late_work"}
-_NOT_METADATA |= {"counter_set", "counter", "metric"}
+_NOT_METADATA |= {"counter_set", "counter", "metric", "child_process", "visit"}
 
 
 class ConformanceError(AssertionError):
@@ -191,6 +191,12 @@ def _filtering(subject: _Subject, predicate: str) -> Iterator[str]:
             families |= producer.capabilities.families & subject.families & FILTERED
     if not families:
         return
+    # A driver may know this of only some of its ops. The predicate is then refused with the other families.
+    usual = {predicate: subject.filters.get(predicate, _FIRST.get(predicate, "*"))}
+    accepted = [
+        each for each in families if not subject.workload.refusal(subject.profile(each, None, **usual))
+    ]
+    families = DataFamily(sum(accepted)) or families
 
     def kept(**predicates: object) -> list[Any]:
         found = _by_family(subject.workload.capture(subject.profile(families, None, **predicates)))

@@ -66,6 +66,7 @@ class Counters:
                     (state := self._scope.runs[stream].state(run)) and state.finished and not state.discarded
                 ):
                     total = self._runs[stream, id, counter, state.name]
+                    continued = continued or run < 0  # A visit is a part of its run.
                     total.add(value, not continued, value)
                     total.in_parts |= bool(continued and value)
 

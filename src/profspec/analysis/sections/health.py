@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from profiling_spec.records import RECORD_TYPES, Progress
+from profspec.analysis.children import Children, is_refused, is_terminated
 from profspec.analysis.scope import Scope, begin_field, nearest_names
 from profspec.bundle.reader import Batch, Stream
 
@@ -30,7 +31,7 @@ def keep_latest(latest: dict[Stream, Progress], batch: Batch) -> None:
 
 
 class Health:
-    kinds = ("loss", "problem", "unmatched", "progress", "run")
+    kinds = ("loss", "problem", "unmatched", "progress", "run", "child_process")
 
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
@@ -38,6 +39,7 @@ class Health:
         self._left_out: Counter[tuple[str, str]] = Counter()
         self._messages: Counter[str] = Counter()
         self._unmatched: set[str] = set()
+        self._children = Children(scope)
         self._progress: dict[Stream, Progress] = {}
         self._runs = self._undetailed = self._unfinished_work = 0
 
@@ -49,6 +51,8 @@ class Health:
             self._messages.update(batch["message"])
         elif batch.kind == "unmatched":
             self._unmatched.update(batch["name"])
+        elif batch.kind == "child_process":
+            self._children.add(batch)
         elif batch.kind == "progress":
             keep_latest(self._progress, batch)
         else:
@@ -71,9 +75,10 @@ class Health:
                     *_first_few(damage),
                     *_first_few(repeated),
                     *_first_few(list(self._seen_by_launcher())),
+                    *_first_few(self._children.problems()),
                     *self._idle_filter(),
                 ],
-                "notes": list(self._notes()),
+                "notes": [*self._notes(), *_first_few(list(self._children.notes()))],
                 "dropped": dropped,
                 "left_out": _ledger(self._left_out),
                 "samples_taken": sum(last.samples_taken for last in progress),
@@ -153,8 +158,9 @@ def _first_few(messages: list[str]) -> list[str]:
 
 
 def _ended_whole(stream: Stream) -> bool:
-    """A session that a signal ended has still written everything."""
-    return stream.end is not None and stream.end.get("status", "ok") in ("ok", "signalled", "continued")
+    """A session that a signal ended has still written everything, and a child that refused had nothing to write."""
+    whole = ("ok", "signalled", "continued", "refused")
+    return stream.end is not None and stream.end.get("status", "ok") in whole
 
 
 def _abnormal_ending(stream: Stream) -> str | None:
@@ -169,7 +175,7 @@ def _abnormal_ending(stream: Stream) -> str | None:
             "what came after its last flush is missing"
         )
     status, cause = stream.end.get("status", "ok"), stream.end.get("cause")
-    if status in ("ok", "continued"):
+    if status in ("ok", "continued") or is_refused(stream) or is_terminated(stream):
         return None
     verb = "was ended by a signal" if status == "signalled" else "failed"
     return f"the session of {process} {verb}" + (f": {cause}" if cause else "")

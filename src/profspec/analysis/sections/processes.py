@@ -63,6 +63,7 @@ class Processes:
     def _process(self, stream: Stream) -> dict[str, Any]:
         span, last = self._span(stream), self._progress.get(stream)
         row = {key: begin_field(stream, key) for key in ("pid", "host", "command", "python")}
+        row["parent_pid"] = begin_field(stream, "parent", "pid")
         row["profile"] = begin_field(stream, "profile", "name")
         row["families"] = begin_field(stream, "plan", "families")
         row["status"] = "cut_off" if stream.end is None else stream.end.get("status", "ok")

@@ -11,12 +11,12 @@ def follow(patches: Patches) -> None:
     def patch(module: Any) -> None:
         stand_in(patches, module.ThreadPoolExecutor, "submit", _native.stand_in_submit)
         stand_in(patches, module._base.Future, "cancel", _native.stand_in_cancel)
-        around(patches, module.ThreadPoolExecutor, "map", _before_map)
+        around(patches, module.ThreadPoolExecutor, "map", before_map)
 
     patches.when_imported("concurrent.futures.thread", patch)
 
 
-def _before_map(args: list[Any], kwargs: dict[str, Any]) -> After:
+def before_map(args: list[Any], kwargs: dict[str, Any]) -> After:
     # With a buffer size, most items are submitted after the call, so the region's figures would be short.
     if len(args) < 2 or kwargs.get("buffersize"):
         return None

@@ -22,7 +22,7 @@ def follow(patches: Patches) -> None:
         # Every kind of map calls this on the submitting thread. The pool's own thread then draws the tasks.
         @functools.wraps(real)
         def generate(pool: Any, job: int, function: Any, inputs: Any) -> Any:
-            return _follow_map(module, pool, job, function, inputs, real(pool, job, function, inputs))
+            return follow_map(module, pool, job, function, inputs, real(pool, job, function, inputs))
 
         patches.replace(module.ThreadPool, "_guarded_task_generation", generate)
         around(patches, module.ThreadPool, "apply_async", _before_apply)
@@ -43,7 +43,7 @@ def _before_apply(args: list[Any], kwargs: dict[str, Any]) -> After:
     return lambda result: item.abandon() if result is None else None
 
 
-def _follow_map(module: Any, pool: Any, job: int, function: Any, inputs: Any, tasks: Iterator[_Task]) -> Any:
+def follow_map(module: Any, pool: Any, job: int, function: Any, inputs: Any, tasks: Iterator[_Task]) -> Any:
     submitted, size = function, 1
     if getattr(inputs, "gi_code", None) is module.Pool._get_tasks.__code__:
         chunking = inputs.gi_frame.f_locals
@@ -77,12 +77,12 @@ def _with_items(
 
 
 def _before_terminate(args: list[Any], kwargs: dict[str, Any]) -> After:
-    return lambda _: _drop_leftovers(args[0]) if args else None
+    return lambda _: drop_tasks(args[0]._taskqueue, args[0]._inqueue) if args else None
 
 
-def _drop_leftovers(pool: Any) -> None:
+def drop_tasks(*queues: Any) -> None:
     """A terminated pool keeps tasks that it will never run. Dropping them abandons their items."""
-    for tasks in (pool._taskqueue, pool._inqueue):
+    for tasks in queues:
         sentinels = 0
         with contextlib.suppress(sys.modules["queue"].Empty):
             while True:

@@ -10,6 +10,7 @@ from profiling_spec.options import ProfileOptions
 from profiling_spec.switches import capture_disabled
 from profspec.capture.launch import handover
 from profspec.capture.selection import trust_plugin_settings
+from profspec.capture.shadowing import give_way_to_own_modules
 
 _REFUSED = 125
 
@@ -22,11 +23,11 @@ def attach(folder: str, modules_before: set[str]) -> None:
             handover.send(folder, "unable", f"the command sets PROFSPEC_DISABLE for {sys.executable}")
         elif handover.claim(folder):
             _begin(folder, orders)
-        else:
-            handover.send(folder, "later", " ".join(sys.orig_argv)[:200])
+        elif ProfileOptions.from_json(orders.options).processes.children:
+            _join(folder, orders)
     except FileNotFoundError:
         pass  # The launcher has finished, and this is a straggler of its command.
-    _give_way_to_own_modules(set(sys.modules) - modules_before)
+    give_way_to_own_modules(set(sys.modules) - modules_before)
 
 
 def _begin(folder: str, orders: handover.Orders) -> None:
@@ -54,42 +55,22 @@ def _begin(folder: str, orders: handover.Orders) -> None:
     except (Exception, SystemExit) as error:
         # `site` would print the error and run the program without its capture.
         handover.send(folder, "refused", _describe(error))
+        handover.announce(folder, began=False)
         os._exit(_REFUSED)
     handover.send(folder, "began")
+    handover.announce(folder, began=True)
+
+
+def _join(folder: str, orders: handover.Orders) -> None:
+    """The command's later Pythons add to the first one's bundle, as its children do."""
+    from profspec.capture.children.arrival import join
+    from profspec.capture.children.orders import Orders
+
+    if handover.first_began(folder):
+        join(Orders(folder, orders.options, work_callbacks=False, output=orders.output))
+    else:
+        handover.send(folder, "unable", f"{sys.executable} started while the command's first had no bundle")
 
 
 def _describe(error: BaseException) -> str:
     return str(error) if isinstance(error, ProfspecError) else f"{type(error).__name__}: {error}"
-
-
-def _give_way_to_own_modules(imported: set[str]) -> None:
-    """Forget each module that profspec imported and the program's folder shadows, such as its own `token.py`."""
-    if sys.flags.safe_path:
-        return
-    script = sys.argv[0]
-    try:
-        if script in ("", "-", "-c", "-m"):
-            home = "."
-        else:
-            home = script if os.path.isdir(script) else os.path.dirname(os.path.realpath(script))
-        entries = os.listdir(home)
-    except OSError:
-        return
-    for entry in entries:
-        name, _, extension = entry.partition(".")
-        if name not in imported or name in ("profspec", "profiling_spec"):
-            continue
-        own = os.path.join(home, entry) if extension else os.path.join(home, entry, "__init__.py")
-        spec = getattr(sys.modules.get(name), "__spec__", None)
-        # Built-in and frozen modules, which have no location, come before the program's folder anyway.
-        if (
-            not own.endswith((".py", ".pyc", ".so"))
-            or not os.path.isfile(own)
-            or not spec
-            or not spec.has_location
-        ):
-            continue
-        if os.path.realpath(own) != os.path.realpath(spec.origin):
-            for module in imported:
-                if module.partition(".")[0] == name:
-                    sys.modules.pop(module, None)

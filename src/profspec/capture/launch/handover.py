@@ -7,6 +7,7 @@ opened anew for each: that needs no disk space, and no descriptor that the progr
 import contextlib
 import json
 import os
+import time
 from collections.abc import Iterator, Mapping
 from typing import Literal, Self
 
@@ -14,11 +15,12 @@ import attrs
 
 from profiling_spec.errors import OutputError
 
-Kind = Literal["began", "refused", "failed", "unable", "later"]
-"""`unable`: a Python that cannot capture. `later`: a Python that started after another had taken the capture."""
+Kind = Literal["began", "refused", "failed", "unable"]
+"""`unable`: a Python that cannot capture."""
 
 _ORDERS, _MESSAGES, _CLAIM = "orders.json", "messages", "claimed"
 _LONGEST_MESSAGE = 16_000
+_LONGEST_BEGIN_SECONDS = 30
 
 
 @attrs.frozen
@@ -100,6 +102,19 @@ def claim(folder: str) -> bool:
     except FileExistsError:
         return False
     return True
+
+
+def announce(folder: str, *, began: bool) -> None:
+    """From the first interpreter to the later ones, which must not append to a file that it has yet to make."""
+    with contextlib.suppress(OSError):
+        os.mkdir(os.path.join(folder, _CLAIM, "began" if began else "refused"))
+
+
+def first_began(folder: str) -> bool:
+    deadline = time.monotonic() + _LONGEST_BEGIN_SECONDS
+    while not (news := os.listdir(os.path.join(folder, _CLAIM))) and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return "began" in news
 
 
 def restore_environment(folder: str, orders: Orders) -> None:

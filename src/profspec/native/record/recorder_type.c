@@ -119,6 +119,7 @@ static PyObject *finish(PyObject *self, PyObject *unused) {
     recorder_finish(RECORDER, NULL);
     audience_leave(RECORDER);
     if (((RecorderObject *)self)->watches_signals) writer_watch_signals(false);
+    ((RecorderObject *)self)->watches_signals = false;
     if (!open_recorders.length) writer_stop();
     Py_RETURN_NONE;
 }

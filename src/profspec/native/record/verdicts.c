@@ -48,6 +48,7 @@ static void remember_kept(Verdicts *verdicts, int64_t id) {
 }
 
 Verdict verdict_of_run(Verdicts *verdicts, int64_t id) {
+    if (id < 0) return KEPT;  // A visit: whether its run is slow is known only in another process.
     const Candidate *candidate = candidate_of(verdicts, id);
     if (candidate) return candidate->verdict;
     return was_kept(verdicts, id) ? KEPT : id > verdicts->newest_id ? UNDECIDED : DROPPED;

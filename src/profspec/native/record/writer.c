@@ -17,15 +17,20 @@ static void serve(void);
 static Background writer = {"profspec-writer", serve};
 static atomic_int ending_signal;
 static pid_t watched_process;
+static int watchers;
+static struct sigaction displaced;  // For SIGTERM. Without SA_SIGINFO, there is none.
+static siginfo_t termination;
 
 static void die_of(int number) {
+    if (number == SIGTERM && displaced.sa_flags & SA_SIGINFO) displaced.sa_sigaction(number, &termination, NULL);
     signal(number, SIG_DFL);
     kill(getpid(), number);
 }
 
 // Python cannot see this handler, so signal.getsignal still answers SIG_DFL.
-static void on_signal(int number) {
+static void on_signal(int number, siginfo_t *info, void *context) {
     int error = errno;
+    if (number == SIGTERM) termination = *info;
     if (getpid() != watched_process || !writer.wanted || atomic_exchange(&ending_signal, number)) {
         die_of(number);
     } else {
@@ -36,13 +41,38 @@ static void on_signal(int number) {
     errno = error;
 }
 
-void writer_watch_signals(bool watch) {
+static void set_handlers(bool over_handler) {
+    static const struct sigaction OURS = {.sa_sigaction = on_signal, .sa_flags = SA_RESTART | SA_SIGINFO}, DEFAULT;
     watched_process = getpid();
     for (int index = 0; index < SIGNAL_COUNT; index++) {
-        struct sigaction now, wanted = {.sa_handler = watch ? on_signal : SIG_DFL, .sa_flags = SA_RESTART};
-        sigaction(ENDING_SIGNALS[index].number, NULL, &now);
-        if (now.sa_handler == (watch ? SIG_DFL : on_signal)) sigaction(ENDING_SIGNALS[index].number, &wanted, NULL);
+        int number = ENDING_SIGNALS[index].number;
+        struct sigaction now;
+        sigaction(number, NULL, &now);
+        if (now.sa_sigaction == on_signal) {
+            if (!watchers) sigaction(number, number == SIGTERM ? &displaced : &DEFAULT, NULL);
+        } else if (watchers && (now.sa_handler == SIG_DFL || (over_handler && number == SIGTERM))) {
+            if (number == SIGTERM) displaced = now.sa_handler == SIG_DFL ? DEFAULT : now;
+            sigaction(number, &OURS, NULL);
+        }
     }
+}
+
+void writer_watch_signals(bool watch) {
+    watchers += watch ? 1 : -1;
+    set_handlers(false);
+}
+
+void writer_watch_again(bool over_handler) { set_handlers(over_handler); }
+
+void writer_forget_signals(void) {
+    watchers = ending_signal = 0;
+    set_handlers(false);
+}
+
+const sigset_t *writer_ending_signals(void) {
+    static sigset_t signals;
+    for (int index = 0; index < SIGNAL_COUNT; index++) sigaddset(&signals, ENDING_SIGNALS[index].number);
+    return &signals;
 }
 
 static const char *name_of(int number) {

@@ -89,6 +89,11 @@ static bool starts_with(const Buffer *text, const char *prefix) {
 static bool read_names(Code *code, const PyCodeObject *object, const PyObject *globals, Read read) {
     Buffer name = {0}, file = {0};
     if (append_module_name(&name, globals, read)) BUFFER_PUT(&name, char, '.');
+    // A spawned worker imports the script under another name, and its functions are still the same ones.
+    if (starts_with(&name, "__mp_main__.")) {
+        name.length = 0;
+        buffer_append(&name, "__main__.", strlen("__main__."));
+    }
     bool whole = append_string(&name, object->co_qualname, read) && append_string(&file, object->co_filename, read);
     if (whole) {
         code->name = intern_text((Text){(char *)name.bytes, name.length});
