@@ -93,8 +93,10 @@ class ArenaReader:
                 continue
             try:
                 known[key] = _count(value)
-            except (TypeError, ValueError):
-                self._report(name, key, f"gave {key} as {value!r:.80}, which is no whole number from 0 up")
+            except Exception:
+                self._report(
+                    name, key, f"gave {key} as {_shown(value)}, which is no whole number from 0 to 2**63"
+                )
         # Allocators that do not pad often leave this counter at 0.
         if known.get("bytes_requested_in_use") == 0 and known.get("bytes_in_use"):
             del known["bytes_requested_in_use"]
@@ -110,6 +112,13 @@ class ArenaReader:
         if (name, kind) not in self._reported and len(self._reported) < _MOST_PROBLEMS:
             self._reported.add((name, kind))
             self._context.recorder.report_problem(f"the allocator {name!r} {problem}")
+
+
+def _shown(value: object) -> str:
+    try:
+        return f"{value!r:.80}"
+    except Exception:
+        return f"a {type(value).__name__}"
 
 
 def _count(value: Any) -> int:
