@@ -9,7 +9,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "bundles are little-en
 
 enum { KIND_BEGIN = 1, KIND_TABLES = 2, KIND_END = 3, KIND_STANDING = 5 };
 // Small enough for a table's rows to stay in the processor's cache while each of its columns is read.
-enum { ROWS_PER_TABLE = 4096, MAX_THREADS_REMEMBERED = 8192 };
+enum { ROWS_PER_TABLE = 4096, MAX_THREADS_REMEMBERED = 8192, RECENT_IDS = 128 };
 
 typedef struct {
     uint8_t magic[4];
@@ -35,6 +35,7 @@ static uint32_t crc32_of(const uint8_t *bytes, size_t length) {
         memcpy(&word, bytes, 8);
         word ^= crc;
         crc = 0;
+#pragma GCC unroll 8
         for (int i = 0; i < 8; i++) crc ^= crc_table[7 - i][word >> 8 * i & 0xFF];
     }
     while (length--) crc = crc >> 8 ^ crc_table[0][(crc ^ *bytes++) & 0xFF];
@@ -118,9 +119,12 @@ static void define_what_is_used(Encoder *encoder, const Table *table, const Batc
                                                  : type == 'k'             ? define_stack
                                                  : column == thread_column ? define_thread
                                                                            : NULL;
-        int64_t last = 0;
-        for (size_t at = (size_t)column; define_id && at < batch->rows.length / 8; at += (size_t)table->width)
-            if (words[at] != last) define_id(encoder, (uint32_t)(last = words[at]));
+        uint32_t recent[RECENT_IDS] = {0};
+        size_t end = define_id ? batch->rows.length / 8 : 0, width = (size_t)table->width;
+        for (size_t at = (size_t)column; at < end; at += width) {
+            uint32_t id = (uint32_t)words[at];
+            if (recent[id % RECENT_IDS] != id) define_id(encoder, recent[id % RECENT_IDS] = id);
+        }
     }
 }
 

@@ -2,10 +2,17 @@
 
 enum { PLAIN, SIGNED, RISING, STEPPING, REPEATING };
 
+// These loops compare 64-bit words, which x86 can do many at a time only with instructions that not every one has.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define VECTORISED __attribute__((target_clones("avx2", "default"), optimize("O3")))
+#else
+#define VECTORISED
+#endif
+
 static inline uint64_t zigzag(int64_t value) { return (uint64_t)value << 1 ^ (uint64_t)(value >> 63); }
 
 // The bytes that packing would take, and the width that gives it.
-static size_t packed_size(const uint64_t *values, size_t count, int narrowest, int *width) {
+VECTORISED static size_t packed_size(const uint64_t *values, size_t count, int narrowest, int *width) {
     size_t over[3] = {0};
     for (size_t i = 0; i < count; i++) {
         over[0] += values[i] >= UINT8_MAX;
@@ -59,10 +66,10 @@ static void pack(Buffer *out, int64_t *values, size_t count) {
     pack_at(out, (uint64_t *)values, count, width);
 }
 
-static void encode_repeating(Buffer *out, int64_t *values, int64_t *lengths, size_t count) {
+static void encode_repeating(Buffer *out, int64_t *values, int64_t *lengths, size_t count, size_t changes) {
     uint32_t runs = 0;
     for (size_t start = 0, end; start < count; start = end) {
-        for (end = start + 1; end < count && values[end] == values[start];) end++;
+        for (end = runs == changes ? count : start + 1; end < count && values[end] == values[start];) end++;
         values[runs] = (int64_t)zigzag(values[start]);
         lengths[runs++] = (int64_t)(end - start);
     }
@@ -72,23 +79,42 @@ static void encode_repeating(Buffer *out, int64_t *values, int64_t *lengths, siz
     pack(out, lengths, runs);
 }
 
-static void zigzag_all(int64_t *values, size_t count) {
+VECTORISED static void zigzag_all(int64_t *values, size_t count) {
     for (size_t i = 0; i < count; i++) values[i] = (int64_t)zigzag(values[i]);
 }
 
-void encode_column(Buffer *out, int64_t *values, int64_t *steps, size_t count) {
-    size_t changes = 0, falls = 0;
-    int64_t bits = values[0], base = values[0];
-    uint64_t magnitude = zigzag(base);
+VECTORISED static size_t count_changes(const int64_t *values, size_t count) {
+    size_t changes = 0;
+    for (size_t i = 1; i < count; i++) changes += values[i] != values[i - 1];
+    return changes;
+}
+
+typedef struct {
+    size_t falls;
+    int64_t bits;
+    uint64_t magnitude;
+} Survey;
+
+VECTORISED static Survey take_steps(const int64_t *restrict values, int64_t *restrict steps, size_t count) {
+    Survey survey = {0, values[0], zigzag(values[0])};
     steps[0] = 0;
     for (size_t i = 1; i < count; i++) {
         steps[i] = (int64_t)((uint64_t)values[i] - (uint64_t)values[i - 1]);
-        changes += steps[i] != 0;
-        falls += steps[i] < 0;
-        bits |= values[i];
-        magnitude |= zigzag(values[i]);
+        survey.falls += steps[i] < 0;
+        survey.bits |= values[i];
+        survey.magnitude |= zigzag(values[i]);
     }
-    if (changes * 6 < count) return encode_repeating(out, values, steps, count);
+    return survey;
+}
+
+void encode_column(Buffer *out, int64_t *values, int64_t *steps, size_t count) {
+    size_t changes = count_changes(values, count);
+    if (changes * 6 < count) return encode_repeating(out, values, steps, count, changes);
+
+    Survey survey = take_steps(values, steps, count);
+    size_t falls = survey.falls;
+    int64_t bits = survey.bits, base = values[0];
+    uint64_t magnitude = survey.magnitude;
 
     if (bits < 0) zigzag_all(values, count);
     int width, step_width;
