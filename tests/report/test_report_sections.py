@@ -109,7 +109,10 @@ def test_metrics(synthetic, run, expected):
 def test_traced_lines_have_their_source_and_count_recursion_once(synthetic):
     bundle = synthetic()
     walk = bundle.function("m.walk", "m.py", 4)
-    bundle.put(r.Source(walk, 4, "def walk():\n    yield 1\n    walk()\n"), r.Line(walk, 6, 5 * MS, 2 * MS))
+    bundle.put(
+        r.Source(walk, 4, "def walk():\n    yield 1\n    walk()\n"),
+        r.Line(walk, 6, 5 * MS, 2 * MS, recursive=True),
+    )
     bundle.flush()
     bundle.put(
         r.Line(walk, 6, 9 * MS, 8 * MS), r.Line(walk, 5, 10 * MS, MS), r.Line(walk, 5, 12 * MS, MS, hits=0)

@@ -2,7 +2,6 @@
 
 import asyncio
 import cProfile
-import sys
 import threading
 import time
 
@@ -34,7 +33,8 @@ _SPECIALISED = """
         def __getitem__(self, index): return index
         def __getattribute__(self, name): return 1
     class Plain:
-        def __init__(self): self.size = 1
+        def reset(self): self.size = 1
+        __init__ = reset
         @property
         def weight(self): return 2
         def method(self): pass
@@ -76,7 +76,12 @@ def test_calls_that_the_interpreter_specialises_are_counted(trace, program, patt
     assert len(counts) == 12
 
 
-def test_a_call_lies_between_the_programs_own_clock_readings(trace, program, pattern):
+@pytest.mark.parametrize("plain_clock", [False, True])
+def test_a_call_lies_between_the_programs_own_clock_readings(
+    trace, program, pattern, plain_clock, monkeypatch
+):
+    if plain_clock:
+        monkeypatch.setattr("profspec.backends.cpu.tracing._kernel_counts_cycles", lambda: False)
     shop = program("""
         from time import monotonic_ns, sleep
         def inner():
@@ -164,7 +169,7 @@ def test_a_generator_is_one_call_without_its_suspended_time(trace, program, patt
                 yield 3
     """)
     with trace(pattern) as session:
-        shop.numbers()  # Never started.
+        shop.numbers().close()  # Never started.
         generator = shop.numbers()
         next(generator)
         suspended = time.monotonic_ns()
@@ -172,8 +177,7 @@ def test_a_generator_is_one_call_without_its_suspended_time(trace, program, patt
         resumed = time.monotonic_ns()
         assert generator.throw(KeyError()) == 3
         assert list(generator) == []
-    *unstarted, first, second, third = session.calls()["numbers"]
-    assert len(unstarted) <= (sys.version_info < (3, 12))  # 3.11 runs a generator in order to close it.
+    first, second, third = session.calls()["numbers"]
     assert [call.resumed for call in (first, second, third)] == [False, True, True]
     assert first.end <= suspended + 200_000
     assert second.end - second.wall_ns >= resumed - 200_000
@@ -302,3 +306,25 @@ def test_code_that_is_made_and_freed_keeps_its_own_name(trace, pattern):
             exec(f"def f{number}(): pass\nf{number}()", space)
             space.clear()
     assert session.counts() == {"<module>": 500} | {f"f{number}": 1 for number in range(500)}
+
+
+def test_each_call_has_its_counters_once_in_each_session(trace, program):
+    shop = program("""
+        import mmap
+        def touch(pages):
+            with mmap.mmap(-1, pages * mmap.PAGESIZE) as memory:
+                memory.madvise(mmap.MADV_NOHUGEPAGE)
+                for page in range(pages): memory[page * mmap.PAGESIZE] = 1
+        def work(): touch(1000), touch(1000)
+    """)
+    counted = {"families": ["counter_samples"], "counter_sets": [{"name": "m", "counters": ["minor_faults"]}]}
+    with trace(**counted) as broad, trace("shop.touch", **counted) as narrow, trace("shop.*") as uncounted:
+        shop.work()
+    about = pytest.approx(1000, rel=0.02)
+    assert [(each.op_name, each.value) for each in narrow.records("counter_sample")] == [
+        ("shop.touch", about)
+    ] * 2
+    assert [each.value for each in broad.records("counter_sample") if each.op_name == "shop.work"] == [
+        pytest.approx(2000, rel=0.05)
+    ]
+    assert not uncounted.records("counter_sample")

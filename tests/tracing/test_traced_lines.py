@@ -192,3 +192,16 @@ def test_a_killed_process_leaves_its_lines_and_their_source(python, tmp_path):
         (0, "def work():"),
         (1, '    return "kept"'),
     ]
+
+
+def test_wide_recursion_takes_no_longer_than_the_line_that_began_it(trace, program):
+    shop = program("""
+        def walk(children):
+            return children and list(map(walk, children))
+        def main(tree):
+            walk(tree)
+    """)
+    with trace("shop.*", lines=True) as session:
+        shop.main([[]] * 20_000)
+    assert session.hits("walk") == {2: 20_001}
+    assert session.lines("walk")[2]["total_ms"] <= session.lines("main")[4]["total_ms"]

@@ -3,6 +3,7 @@
 import bdb
 import cProfile
 import ctypes
+import subprocess
 import sys
 
 import coverage
@@ -101,21 +102,31 @@ def test_a_debugger_that_starts_later_works_and_is_named_if_it_displaces(trace, 
         assert _is_exact(session, lines)
 
 
-def test_a_tool_that_takes_the_hook_later_fails_the_session_and_keeps_it(python):
-    output = python("""
-        import ctypes, sys
-        api = ctypes.pythonapi
-        api.PyInterpreterState_Main.restype = api._PyInterpreterState_GetEvalFrameFunc.restype = ctypes.c_void_p
-        interpreter = ctypes.c_void_p(api.PyInterpreterState_Main())
-        session = profspec.Session(CALLS, sink=profspec.MemorySink())
-        session.begin()
-        api._PyInterpreterState_SetEvalFrameFunc(interpreter, api._PyEval_EvalFrameDefault)
-        try:
-            session.end()
-        except profspec.SessionFailedError as error:
-            print(error)
+def test_another_frame_evaluation_hook_is_kept_and_named(python, tmp_path):
+    (tmp_path / "rival.c").write_text("""
+        void *_PyEval_EvalFrameDefault(void *, void *, int), *PyInterpreterState_Main(void);
+        void _PyInterpreterState_SetEvalFrameFunc(void *, void *), *_PyInterpreterState_GetEvalFrameFunc(void *);
+        static void *hook(void *thread, void *frame, int flag) { return _PyEval_EvalFrameDefault(thread, frame, flag); }
+        void take(void) { _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Main(), hook); }
+        int holds(void) { return _PyInterpreterState_GetEvalFrameFunc(PyInterpreterState_Main()) == hook; }
     """)
-    assert "replaced the frame-evaluation hook" in output
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", "rival.so", "rival.c"], cwd=tmp_path, check=True)
+    later, earlier, holds = python("""
+        import ctypes
+        rival = ctypes.PyDLL("./rival.so")
+        def work(): pass
+        for name, act in (("later.pspec", rival.take), ("earlier.pspec", work)):
+            try:
+                with profspec.session(CALLS, output=name):
+                    act()
+                print([op["name"] for op in profspec.open(name).report()["ops"]])
+            except profspec.ProfspecError as error:
+                print(repr(str(error)))
+        print(rival.holds())
+    """).splitlines()
+    assert "rival.so replaced the frame-evaluation hook" in later
+    assert earlier == "['__main__.work']" if _MONITORING else "rival.so holds" in earlier
+    assert holds == "1"
 
 
 if _MONITORING:
@@ -171,7 +182,7 @@ def test_deep_recursion_finishes_and_is_counted_on_any_stack(python):
         _DEEP
         + """
     threading.stack_size(512 * 1024)
-    for profile in (CALLS, {**CALLS, **NARROW}, LINES):
+    for profile in ({**CALLS, "data_families": ["stack_samples"]}, {**CALLS, **NARROW}, LINES):
         with profspec.session(profile, output="deep.pspec", overwrite=True):
             assert descend(100_000) == 101_002
             thread = threading.Thread(target=descend, args=(5_000,))

@@ -177,8 +177,17 @@ static inline void *code_extra(const PyCodeObject *code, Py_ssize_t slot) {
 #endif
 
 // 3.13 specialises the call of a class into a jump to its `__init__`, without regard to a frame-evaluation hook.
-static inline bool code_may_bypass_evaluator(const PyCodeObject *code) {
-    return PY_313 && !PY_314 && !PyUnicode_CompareWithASCIIString(code->co_name, "__init__");
+static inline bool frame_may_bypass_evaluator(const Frame *frame) {
+#if PY_313 && !PY_314
+    PyCodeObject *code = frame_code(frame);
+    PyObject *self = code->co_argcount ? frame->localsplus[0] : NULL;
+    if (self && PyCell_Check(self)) self = PyCell_GET(self);
+    PyObject *init = self ? _PyType_Lookup(Py_TYPE(self), &_Py_ID(__init__)) : NULL;
+    return (init && PyFunction_Check(init) && PyFunction_GET_CODE(init) == (PyObject *)code) ||
+           !PyUnicode_CompareWithASCIIString(code->co_name, "__init__");
+#else
+    return false;
+#endif
 }
 
 static inline bool recursion_is_exhausted(const PyThreadState *thread) {

@@ -24,8 +24,9 @@ PyObject *evaluate(PyThreadState *thread, Frame *frame, int throwing) {
     Views set = subject->hooked;
     bool resumed = false;
     if (UNLIKELY(subject->suspends)) {
-        if (!frame_is_generators(frame)) set = 0;  // This only makes the generator.
         resumed = frame_has_started(frame);
+        // Neither making a generator nor closing one that never started runs any of its code.
+        if (!frame_is_generators(frame) || (throwing && !resumed)) set = 0;
     }
     // A debugger's callback is not the program, and a frame past the recursion limit never starts.
     if (UNLIKELY(!set || thread->tracing || recursion_is_exhausted(thread))) {

@@ -3,6 +3,9 @@
 
 #include "trace/subject.h"
 
+#define EACH_THREAD(each) \
+    for (PyThreadState *each = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); each; each = each->next)
+
 static inline bool greenlets_loaded(void) { return PyDict_GetItemString(PyImport_GetModuleDict(), "greenlet"); }
 
 // evaluate.c: the frame-evaluation hook of PEP 523. It is the cheapest way to see every call, but slows also the

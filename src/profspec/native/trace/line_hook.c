@@ -8,9 +8,6 @@
 
 #include "trace/nest.h"
 
-#define EACH_THREAD(thread) \
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); thread; thread = thread->next)
-
 // Greenlets carry "not tracing" from one to another as they switch, so with them it is never taken away.
 static bool keep_tracing;
 
@@ -20,8 +17,8 @@ static int on_event(PyObject *unused, PyFrameObject *object, int event, PyObject
     Views set = subject->monitored & line_views;
     if (!set) return 0;
     PyThreadState *thread = PyThreadState_Get();
-    if (event == PyTrace_LINE) lines_move(set, thread, frame, subject, PyFrame_GetLineNumber(object), 1);
-    else if (event == PyTrace_RETURN) lines_move(set, thread, frame, subject, NO_LINE, 0);
+    if (event == PyTrace_LINE) lines_move(set, thread, frame, subject, PyFrame_GetLineNumber(object), false);
+    else if (event == PyTrace_RETURN) lines_move(set, thread, frame, subject, NO_LINE, false);
     else if (event == PyTrace_CALL && frame_offset(frame) > subject->code->_co_firsttraceable)
         lines_resume(set, thread, frame, subject);
     staging_pace();

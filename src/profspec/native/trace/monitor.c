@@ -39,7 +39,7 @@ void monitor_subject(Subject *subject) {
 }
 
 void monitor_view_opened(void) {
-    for (PyThreadState *thread = PyInterpreterState_ThreadHead(PyInterpreterState_Main()); thread; thread = thread->next)
+    EACH_THREAD(thread)
         for (const Frame *frame = *thread_frame_slot(thread); frame; frame = frame->previous)
             if (!frame_is_shim(frame)) subject_of(frame);
 }
@@ -57,8 +57,7 @@ static inline bool begin(bool throwing, bool resumed) {
     PyThreadState *thread = PyThreadState_Get();
     const Frame *frame = *thread_frame_slot(thread);
     const Subject *subject = subject_of(frame);
-    Views set = subject->monitored;
-    if (throwing) resumed = frame_has_started(frame);
+    Views set = throwing && !frame_has_started(frame) ? 0 : subject->monitored;
     if (subject->opaque) views_look_again();
     if (set & ~line_views) calls_begin(set & ~line_views, thread, frame, frame, subject, resumed);
     if (set & line_views && resumed) lines_resume(set, thread, frame, subject);
@@ -71,7 +70,7 @@ static inline void end(void) {
     const Frame *frame = *thread_frame_slot(thread);
     const Subject *subject = subject_of(frame);
     if (subject->monitored & ~line_views) calls_end(subject->monitored, frame);
-    if (subject->monitored & line_views) lines_move(subject->monitored, thread, frame, subject, NO_LINE, 0);
+    if (subject->monitored & line_views) lines_move(subject->monitored, thread, frame, subject, NO_LINE, false);
     staging_pace();
 }
 
@@ -94,7 +93,7 @@ CALLBACK(on_line) {
     PyThreadState *thread = PyThreadState_Get();
     const Frame *frame = *thread_frame_slot(thread);
     const Subject *subject = subject_of(frame);
-    lines_move(subject->monitored, thread, frame, subject, (int)PyLong_AsLong(arguments[1]), 1);
+    lines_move(subject->monitored, thread, frame, subject, (int)PyLong_AsLong(arguments[1]), false);
     staging_pace();
     Py_RETURN_NONE;
 }

@@ -101,7 +101,21 @@ void nest_find(View *view, PyThreadState *thread, const Frame *from) {
     errno = error;
 }
 
-void lines_move(Views set, PyThreadState *thread, const Frame *frame, const Subject *subject, int line, int hits) {
+void nest_note_recursion(const Nest *nest, Open *open) {
+    const Open *same = &nest->bottom[open->outer];
+    if (same->key == open->key) open->outer_other = same->outer_other;
+    while (same != nest->bottom && same->key != open->key) same = &nest->bottom[same->outer_other];
+    if (same != nest->bottom) open->detail |= same->origin->epoch << 1;
+}
+
+void calls_begin_each(Views set, PyThreadState *thread, const Frame *frame, const Frame *from, const Subject *subject,
+                      bool resumed) {
+    EACH_VIEW(view, set) call_begin(view, thread, frame, from, subject, resumed);
+}
+
+void calls_end_each(Views set, const Frame *frame, int64_t now) { EACH_VIEW(view, set) call_end(view, frame, now); }
+
+void lines_move(Views set, PyThreadState *thread, const Frame *frame, const Subject *subject, int line, bool resumed) {
     int64_t now = clock_now();
     EACH_VIEW(view, set & line_views) {
         Open *open = nest_pop(view, frame);
@@ -110,9 +124,8 @@ void lines_move(Views set, PyThreadState *thread, const Frame *frame, const Subj
             origin_let_go(open->origin);
         }
         if (line == NO_LINE || !(open = nest_push(view, thread, frame, frame))) continue;
-        open->function = subject->function;
-        open->detail = (uint32_t)line;
-        open->hits = hits;
+        nest_describe(view->nest, open, (uint64_t)subject->function << 32 | (uint32_t)line, subject->function, resumed);
+        open->line = line;
         open->start = now;
     }
 }

@@ -10,8 +10,8 @@ enum { ENTRIES_AT_ONCE = 2048, ORIGINS_AT_ONCE = 64 };
 
 static Table CALL = {"call", "function:f end wall_ns children_ns recursive resumed thread task run",
                      "host_execution_events", FLUSH_OR_FAIL, FEED_CALLS};
-static Table LINE = {"line", "function:f line end wall_ns hits thread run", "executable_traces", FLUSH_OR_FAIL,
-                     FEED_LINES};
+static Table LINE = {"line", "function:f line end wall_ns hits thread run recursive", "executable_traces",
+                     FLUSH_OR_FAIL, FEED_LINES};
 
 Staging staging;
 static Origin *origin_at_tail;  // Under LOCK_ROWS.
@@ -38,10 +38,10 @@ static void write_calls(int64_t *restrict row, Stretch stretch, const Origin *or
     }
 }
 
-static void write_lines(int64_t *row, Stretch stretch, const Origin *origin) {
+static void write_lines(int64_t *row, Stretch stretch, const Origin *origin, uint32_t since) {
     for (const Staged *line = stretch.first; line < stretch.end; line++, row += LINE.width) {
-        int64_t values[] = {line->function, (int32_t)line->detail, line->end, line->wall, line->hits, origin->thread,
-                            run_id(origin->run)};
+        int64_t values[] = {line->function, line->line, line->end, line->wall, !(line->detail & 1), origin->thread,
+                            run_id(origin->run), line->detail >> 1 >= since};
         memcpy(row, values, sizeof values);
     }
 }
@@ -57,7 +57,7 @@ static void deliver(Listener *listener, const Origin *origin, void *argument) {
     int64_t *rows = recorder_extend(listener->recorder, table, count);
     if (!rows) return;
     if (table == &CALL) return write_calls(rows, stretch, origin, listener->epoch);
-    write_lines(rows, stretch, origin);
+    write_lines(rows, stretch, origin, listener->epoch);
     for (const Staged *line = stretch.first; line < stretch.end; line++)
         if (line == stretch.first || line->function != line[-1].function)
             source_describe(listener, origin->view, line->function);

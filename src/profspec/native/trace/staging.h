@@ -8,8 +8,7 @@ enum { STAGING_SIZE = 1 << 16, STAGING_ROUND = 1 << 14 };
 
 typedef struct {
     FunctionId function;  // 0 marks a change of origin.
-    // For a call, bit 0 says that it was resumed. The rest is the epoch of the function's next outer call, or 0.
-    // For a line, its number.
+    // Bit 0 says that a generator resumed it. The rest is the epoch of the next outer call or line like it, or 0.
     uint32_t detail;
     union {
         int64_t end;  // In ticks for a call, and in nanoseconds for a line. So are the other times.
@@ -17,7 +16,7 @@ typedef struct {
     };
     int64_t wall;
     union {
-        int64_t children, hits;
+        int64_t children, line;
     };
 } Staged;
 _Static_assert(sizeof(Staged) == 32, "two entries to a cache line");
@@ -30,7 +29,7 @@ typedef struct {
     _Alignas(64) uint64_t tail;
     _Alignas(64) Staged entries[STAGING_SIZE];
 } Staging;
-extern Staging staging;
+HIDDEN Staging staging;
 
 // The rest needs the GIL, and only `staging_wait` lets go of it.
 void staging_prepare(Origin *origin);

@@ -53,9 +53,11 @@ static Subject *meet(const Frame *frame) {
     unlock(LOCK_BARRIER);
     if (is_glue) return NULL;
     found.opaque = found.ours && is_opaque(string_of(found.name));
+    found.bypasses = frame_may_bypass_evaluator(frame);
     Subject *subject = code ? malloc(sizeof *subject) : NULL;
     if (subject) *subject = found;
-    if (subject && map_put(&subjects, (uintptr_t)object, (uintptr_t)subject) && code_extra_set(object, subject_slot, subject))
+    if (subject && map_put(&subjects, (uintptr_t)object, (uintptr_t)subject) &&
+        code_extra_set(object, subject_slot, subject))
         return subject;
     forget(subject);
     views_fail(live_views, "a function could not be named, as memory ran out");
@@ -72,7 +74,7 @@ static void decide(Subject *subject) {
         if (view->of_lines) source_keep(view, subject->function, subject->code);
     }
     subject->decided_in = tracing_epoch;
-    subject->hooked = code_may_bypass_evaluator(subject->code) ? 0 : matching & hooked_views;
+    subject->hooked = subject->bypasses ? 0 : matching & hooked_views;
     subject->monitored = matching & ~subject->hooked;
     monitor_subject(subject);
 }

@@ -12,12 +12,13 @@ typedef struct {
     bool ours;
     bool opaque;    // Whatever it calls is the profiler's work, not the program's.
     bool suspends;  // A generator or a coroutine.
+    bool bypasses;  // It can be entered without the frame-evaluation hook.
     int local_events;  // See monitor.c.
     PyCodeObject *code;
 } Subject;
 
-extern Py_ssize_t subject_slot;
-extern Map subjects;  // By code object.
+HIDDEN Py_ssize_t subject_slot;
+HIDDEN Map subjects;  // By code object.
 
 bool subjects_start(void);  // False with an exception.
 const Subject *subject_decide(const Frame *frame);

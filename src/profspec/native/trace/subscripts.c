@@ -11,7 +11,7 @@ void subscripts_expose(PyObject *function) {
 }
 
 static void expose_from(PyTypeObject *type) {
-    subscripts_expose(PyDict_GetItemString(type->tp_dict, "__getitem__"));
+    subscripts_expose(PyDict_GetItem(type->tp_dict, &_Py_ID(__getitem__)));
     PyObject *reference;
     for (Py_ssize_t at = 0; type->tp_subclasses && PyDict_Next(type->tp_subclasses, &at, NULL, &reference);) {
         PyObject *subclass = PyWeakref_GET_OBJECT(reference);
@@ -23,7 +23,7 @@ void subscripts_expose_all(void) { expose_from(&PyBaseObject_Type); }
 
 PyObject *evaluate_class_body(PyThreadState *thread, Frame *frame, int throwing, Views set) {
     PyObject *body = Py_XNewRef(frame->f_locals), *result = evaluate_with_lines(thread, frame, throwing, set);
-    if (result && body && PyDict_Check(body)) subscripts_expose(PyDict_GetItemString(body, "__getitem__"));
+    if (result && body && PyDict_Check(body)) subscripts_expose(PyDict_GetItem(body, &_Py_ID(__getitem__)));
     Py_XDECREF(body);
     return result;
 }

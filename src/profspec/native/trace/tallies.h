@@ -4,7 +4,7 @@
 #include "support/map.h"
 #include "trace/subject.h"
 
-extern Map tallies;  // By frame. All here need the GIL.
+HIDDEN Map tallies;  // By frame. All here need the GIL.
 
 void tallies_begin(const Frame *frame, const Subject *subject, bool recursive, bool resumed);
 void tallies_end(const Frame *frame, Run *run);

@@ -5,12 +5,13 @@
 #include <stdbool.h>
 
 #include "support/clock.h"
+#include "trace/hints.h"
 
-extern bool ticks_are_cycles;
+HIDDEN bool ticks_are_cycles;
 
 static inline int64_t ticks_now(void) {
 #ifdef __x86_64__
-    if (ticks_are_cycles) return (int64_t)__builtin_ia32_rdtsc();
+    if (LIKELY(ticks_are_cycles)) return (int64_t)__builtin_ia32_rdtsc();
 #endif
     return clock_now();
 }

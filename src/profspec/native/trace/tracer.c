@@ -12,7 +12,7 @@ static bool needs_evaluator(Views set) { return PY_312 ? set & RACY(hooked_views
 
 // Under LOCK_ROWS or with the GIL.
 static Listener *listener_in(const View *view, const Recorder *recorder) {
-    return view ? (Listener *)map_get(&view->listeners, (uintptr_t)recorder) : NULL;
+    return (Listener *)map_get(&view->listeners, (uintptr_t)recorder);
 }
 
 static void check_hook(Recorder *recorder, FlushReason reason) {
@@ -36,8 +36,8 @@ static void close_if_unheard(View *view) {
 static PyObject *start_tracing(PyObject *module, PyObject *arguments) {
     static const Observer OBSERVER = {.moves = on_move};
     PyObject *object;
-    int of_lines, prefers_hook, use_cycles;
-    if (!PyArg_ParseTuple(arguments, "Oppp", &object, &of_lines, &prefers_hook, &use_cycles)) return NULL;
+    int of_lines, hooked, use_cycles;
+    if (!PyArg_ParseTuple(arguments, "Oppp", &object, &of_lines, &hooked, &use_cycles)) return NULL;
     Recorder *recorder = recorder_from(object);
     if (!recorder || !subjects_start()) return NULL;
     observers[SLOT_TRACING] = &OBSERVER;
@@ -46,9 +46,9 @@ static PyObject *start_tracing(PyObject *module, PyObject *arguments) {
         ticks_start(use_cycles);
         unlock(LOCK_ROWS);
     }
-    View *view = view_like(recorder, of_lines);
+    View *view = view_like(recorder, of_lines, hooked);
     bool is_new = !view;
-    if (is_new && !(view = view_open(recorder, of_lines, prefers_hook))) return NULL;
+    if (is_new && !(view = view_open(recorder, of_lines, hooked))) return NULL;
     if (needs_evaluator(view_bit(view))) evaluator_install(true);
     if (!view_join(view, recorder)) {
         close_if_unheard(view);
@@ -66,8 +66,8 @@ static View *view_from(PyObject *arguments, Recorder **recorder) {
     PyObject *object;
     int of_lines;
     if (!PyArg_ParseTuple(arguments, "Op", &object, &of_lines) || !(*recorder = recorder_from(object))) return NULL;
-    View *view = view_like(*recorder, of_lines);
-    if (listener_in(view, *recorder)) return view;
+    EACH_VIEW(view, of_lines ? line_views : live_views & ~line_views)
+        if (listener_in(view, *recorder)) return view;
     PyErr_SetString(PyExc_ValueError, "this session is not tracing");
     return NULL;
 }

@@ -8,11 +8,13 @@ View views[MAX_VIEWS];
 Views live_views, line_views, hooked_views;
 uint32_t tracing_epoch;
 
-static Text pattern_of(const Recorder *recorder) { return recorder->pattern.bytes ? recorder->pattern : (Text){"*", 1}; }
+static Text pattern_of(const Recorder *recorder) {
+    return recorder->pattern.bytes ? recorder->pattern : (Text){"*", 1};
+}
 
-View *view_like(const Recorder *recorder, bool of_lines) {
+View *view_like(const Recorder *recorder, bool of_lines, bool hooked) {
     Text pattern = pattern_of(recorder);
-    EACH_VIEW(view, live_views)
+    EACH_VIEW(view, hooked ? hooked_views : live_views & ~hooked_views)
         if (view->of_lines == of_lines && view->pattern.length == pattern.length &&
             !memcmp(view->pattern.bytes, pattern.bytes, pattern.length))
             return view;

@@ -3,9 +3,7 @@
 #pragma once
 
 #include "follow/track.h"
-
-#define LIKELY(condition) __builtin_expect(!!(condition), 1)
-#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#include "trace/hints.h"
 
 enum { MAX_VIEWS = 32 };
 typedef uint32_t Views;  // A bit for each.
@@ -44,10 +42,10 @@ typedef struct View {
 } View;
 
 // All with the GIL.
-extern View views[MAX_VIEWS];
-extern Views live_views, line_views;
-extern Views hooked_views;      // Those that learn of calls from the frame-evaluation hook.
-extern uint32_t tracing_epoch;  // Rises when a session joins.
+HIDDEN View views[MAX_VIEWS];
+HIDDEN Views live_views, line_views;
+HIDDEN Views hooked_views;      // Those that learn of calls from the frame-evaluation hook.
+HIDDEN uint32_t tracing_epoch;  // Rises when a session joins.
 
 #define EACH_VIEW(view, set) \
     for (Views left_ = (set); left_; left_ &= left_ - 1) \
@@ -57,7 +55,7 @@ static inline Views view_bit(const View *view) { return 1u << (view - views); }
 
 static inline void views_look_again(void) { EACH_VIEW(view, live_views) view->thread = 0; }
 
-View *view_like(const Recorder *recorder, bool of_lines);  // The live view that would serve it, or NULL.
+View *view_like(const Recorder *recorder, bool of_lines, bool hooked);  // The live view that would serve it, or NULL.
 View *view_open(const Recorder *recorder, bool of_lines, bool hooked);  // NULL with an exception.
 void view_close(View *view);
 bool view_join(View *view, Recorder *recorder);  // False if memory ran out.
