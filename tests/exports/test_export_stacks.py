@@ -8,15 +8,16 @@ from collections import Counter
 import jsonschema
 import pytest
 
+import profspec
 from profiling_spec import records as r
 from profspec.cli import main
 from profspec.output.text import printable
 
 MS = 1_000_000
 MEMORY = {
-    "allocated": {"work": 9000, "<no Python stack>": 500},
-    "peak": {"work": 9000, "<no Python stack>": 500},
-    "leaked": {"work": 7000, "<no Python stack>": 500},
+    "allocated": {"work": 9000, "<native thread>": 500},
+    "peak": {"work": 9000, "<native thread>": 500},
+    "leaked": {"work": 7000, "<native thread>": 500},
 }
 
 
@@ -159,3 +160,33 @@ def test_a_weight_that_cannot_be_had_is_refused(writer, tmp_path, capsys):
     ]:
         assert main(["export", str(path), *flags, "-o", str(output)]) == 2
         assert cause in capsys.readouterr().err and not output.exists()
+
+
+def test_a_real_capture_of_memory_and_calls(pprof, speedscope, export, tmp_path, report):
+    def hoard(depth):
+        return hoard(depth - 1) if depth else bytearray(3_000_000)
+
+    path = tmp_path / "real.pspec"
+    profile = {
+        "data_families": ["memory_events"],
+        "tracing": {"python_calls": True},
+        "capture_filter": {"executable_function_pattern": "*.hoard"},
+    }
+    with profspec.session(profile, output=path):
+        kept = [hoard(2), hoard(0)]
+    expected = report(path)
+    assert expected["memory"]["leaked_bytes"] >= sum(map(len, kept))
+    for weight, go_name in [("allocated", "alloc_space"), ("peak", "peak_space"), ("leaked", "inuse_space")]:
+        total = sum(site[f"{weight}_bytes"] for site in expected["memory"]["sites"])
+        assert sum(own for own, _ in pprof(export("pprof", path), go_name, "B").values()) == total
+        assert folded_leaves(export("folded", path, "--weight", weight)).total() == total
+        assert [own.total() for own in speedscope(path, "--weight", weight).values()] == [total]
+    (row,) = pstats.Stats(str(export("pstats", path))).stats.values()
+    assert (row[0], row[1], round(row[3] * 1e3, 6)) == (2, 4, expected["ops"][0]["total_ms"])
+
+
+def test_a_tasks_call_takes_from_the_call_that_runs_the_loop(export, writer):
+    bundle = writer()
+    step, serve = bundle.function("app.step"), bundle.function("app.serve")
+    bundle.put(r.Call(step, 50, 20, thread=7, task=1), r.Call(serve, 100, 90, children_ns=20, thread=7))
+    assert export("folded", bundle.finish()).read_text() == "app.serve 70\napp.serve;app.step 20\n"

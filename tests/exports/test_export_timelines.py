@@ -2,7 +2,11 @@
 
 import asyncio
 import json
+import os
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -122,6 +126,42 @@ def test_hosts_are_aligned_by_their_wall_clocks_and_keep_apart(timeline, varied,
         join process using (upid) where slice.name = 'inner' order by ts""")
     assert (near, far, second - first) == ("app.py work on box", "app.py work on far (pid 41)", 5 * MS)
     assert "aligned by their wall clocks" in capsys.readouterr().err
+
+
+def test_a_process_pools_work_is_drawn_in_its_worker(timeline, writer):
+    parent, worker = writer(), writer("worker.pspec", pid=42)
+    for time, event, thread in [(10, "enqueue", 41), (20, "start", 42), (50, "stop", 42)]:
+        parent.put(r.QueueEvent(time, 1, event, "pool", thread=thread))
+    assert timeline(parent.finish(), worker.put(r.Op("job", 25, 10, thread=42)).finish())("""
+        select slice.name, pid, depth from slice join thread_track t on t.id = track_id
+        join thread using (utid) join process using (upid) where category != 'queued' order by ts""") == [
+        ("enqueue pool", 41, 0),
+        ("pool", 42, 0),
+        ("job", 42, 1),
+    ]
+
+
+def test_a_real_capture_of_a_device(export, trace_processor, iree_profile, tmp_path, report):
+    path, example = tmp_path / "real.pspec", Path(__file__).parents[2] / "examples/needless_copy.py"
+    run = [sys.executable, "-m", "profspec", "run", "-q", "--profile-config", "device", "-o", path]
+    caches = {"POCL_CACHE_DIR": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    subprocess.run([*run, example, "--fixed"], env=os.environ | caches, check=True)
+    expected = report(path)
+    kernels, copies = (
+        {row["name"]: (row["count"], row["device_ms"]) for row in expected[key]}
+        for key in ("dispatches", "transfers")
+    )
+    assert kernels["look_up"][0] == 100
+    for format in ("perfetto", "chrome"):
+        query = trace_processor.load(export(format, path))
+        assert (totals(query, "dispatch"), totals(query, "device_queue_event")) == (kernels, copies)
+        assert query(
+            "select count(*) from flow join slice on slice.id = slice_in where name = 'look_up'"
+        ) == [(100,)]
+    rows = [
+        row for row in iree_profile("dispatch", export("ireeprof", path)) if row["type"] == "dispatch_group"
+    ]
+    assert {row["key"]: (row["count"], row["total_ns"] / MS) for row in rows} == kernels
 
 
 def test_one_run_can_be_chosen(timeline, varied):

@@ -37,7 +37,8 @@ def ask(scope: Scope, sql: str) -> Iterator[Answer]:
     with tempfile.TemporaryDirectory(prefix="profspec-") as scratch:
         settings: dict[str, Any] = {"temp_directory": scratch, "autoinstall_known_extensions": False}
         try:
-            with duckdb.connect(config=settings) as database:
+            with duckdb.connect(config=settings) as database, contextlib.ExitStack() as cleanup:
+                cleanup.callback(database.interrupt)  # After Ctrl-C, closing would wait for the query to end.
                 # Its own bar goes to standard output, and a misspelt table must not find a variable of ours.
                 database.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
                 if not database.extract_statements(sql):

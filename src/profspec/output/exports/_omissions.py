@@ -7,7 +7,7 @@ from profspec.analysis.scope import Scope
 
 _UNREMARKED = {
     *("string", "function", "frame", "thread", "module", "source", "counter_set", "counter", "metric"),
-    *("device", "device_program", "device_kernel", "command_buffer"),
+    *("device", "device_program", "device_kernel", "command_buffer", "child_process", "visit"),
     *("loss", "problem", "unmatched", "progress"),
 }
 """Definitions, which only describe other records, and health, which the command prints."""

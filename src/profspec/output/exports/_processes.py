@@ -49,11 +49,19 @@ class Processes(dict[Stream, Process]):
                 known[key] = Process(real if real and real not in pids else next(spare), name, shift)
                 pids.add(known[key].pid)
             self[stream] = known[key]
+        self._hosts = hosts
+        self._by_pid = {(hosts[stream], str(begin_field(stream, "pid"))): stream for stream in scope.streams}
         self._threads = {
             (self[batch.stream], thread): name
             for batch in scope.batches("thread")
             for thread, name in batch.rows("thread", "name")
         }
+
+    def home(self, stream: Stream, thread: int) -> Stream:
+        """The stream that a thread is in. A process pool's events are the submitter's, and name a worker's pid."""
+        worker = self._by_pid.get((self._hosts[stream], str(thread)), stream)
+        elsewhere = self[worker].pid != self[stream].pid and self[worker].shift == self[stream].shift
+        return worker if elsewhere else stream
 
     def thread_name(self, process: Process, thread: int) -> str:
         return self._threads.get((process, thread)) or (f"thread {thread}" if thread else "no thread")

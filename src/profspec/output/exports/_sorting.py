@@ -1,5 +1,6 @@
 """Sorts more rows than memory holds. Records are written when they end, and viewers want them as they start."""
 
+import gc
 import heapq
 import itertools
 import marshal
@@ -21,7 +22,7 @@ def in_order(rows: Iterable[Row]) -> Iterator[Row]:
     with tempfile.TemporaryFile() as scratch:
         piles: list[Iterator[Row]] = []
         total = 0
-        while len(pile := sorted(itertools.islice(source, _ROWS_IN_MEMORY))) == _ROWS_IN_MEMORY:
+        while len(pile := _next_pile(source)) == _ROWS_IN_MEMORY:
             total += len(pile)
             piles.append(_read_back(scratch, _put_aside(scratch, pile)))
             del pile
@@ -29,6 +30,16 @@ def in_order(rows: Iterable[Row]) -> Iterator[Row]:
         blocks = iter(lambda: list(itertools.islice(merged, _BLOCK_ROWS)), [])
         for block in tracked(blocks, "Writing", (total + len(pile)) // _BLOCK_ROWS):
             yield from block
+
+
+def _next_pile(source: Iterator[Row]) -> list[Row]:
+    collecting = gc.isenabled()
+    gc.disable()  # It would walk the growing pile again and again, and rows hold no cycles.
+    try:
+        return sorted(itertools.islice(source, _ROWS_IN_MEMORY))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _put_aside(scratch: IO[bytes], pile: list[Row]) -> list[tuple[int, int]]:

@@ -112,7 +112,8 @@ class Spans:
                 "discarded_run" if discarded else "run" if finished else "unfinished_run"
                 for finished, discarded in batch.rows("finished", "discarded")
             )
-        tasks = batch["task"] if "task" in batch.fields else [0] * len(batch)
+        # A call never spans an `await`, so it lies in the thread's other calls even when a task makes it.
+        tasks = batch["task"] if kind in ("run", "op") else [0] * len(batch)
         columns = (starts, walls, batch["thread"], tasks, names, categories, details)
         for start, wall, thread, task, *rest in zip(*columns, strict=True):
             yield self._span(stream, start, wall, self._work_row(stream, thread, task), task, *rest)
@@ -169,6 +170,7 @@ class Spans:
                 stream, enqueue.time, wait, row, serial, name, "queued" if start else "abandoned", details
             )
         if start:
+            stream = self.processes.home(stream, start.thread)
             owner = serial if on_device else start.item if first.queue_kind == "loop" else 0
             row = (
                 self._row(stream, 0, first.queue)

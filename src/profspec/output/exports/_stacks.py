@@ -14,7 +14,7 @@ from profspec.output.exports._omissions import omissions, present_kinds
 from profspec.output.exports._processes import Processes
 from profspec.output.exports._spans import Spans, device_label
 
-NO_PYTHON = "<no Python stack>"
+_NO_PYTHON = "<native thread>"
 
 Labels = tuple[tuple[str, str], ...]
 
@@ -152,7 +152,7 @@ class Stacks:
 
     def _memory(self) -> None:
         for site in bytes_by_stack(self._scope):
-            node = self.node(site.stream, site.stack) or self._child(0, Place(NO_PYTHON))
+            node = self.node(site.stream, site.stack) or self._child(0, Place(_NO_PYTHON))
             self.sums[node, ()].update(
                 allocated=site.allocated_bytes,
                 allocations=site.allocations,
