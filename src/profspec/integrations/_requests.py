@@ -1,14 +1,16 @@
 """A request as a run: what the ASGI and the WSGI middleware share."""
 
-import contextlib
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from profspec._marks import run
-
-with contextlib.suppress(ImportError):  # Without the extension no request is ever open.
-    from profspec.native._native import current_run
+if TYPE_CHECKING:
+    from profspec.native._native import RunBlock, begin_run, current_run
+else:
+    try:
+        from profspec.native._native import begin_run, current_run
+    except ImportError:  # No request is ever open then, so `current_run` is not needed.
+        from profspec._idle_marks import begin_run
 
 _UNMATCHED = "<unmatched>"
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "CONNECT", "TRACE", "QUERY")
@@ -18,27 +20,24 @@ _MOST_NAMES = 2000
 _open_handles: set[object] = set()
 
 
-def begin_request(method: str) -> run | None:
-    """The request's run, which has begun; None if no session is open."""
-    request = run(_UNROUTED.get(method, "OTHER <unrouted>"))
+def begin_request(method: str) -> "RunBlock | None":
+    """The request's run; None if no session is open. It goes round `profspec.run`, to save every request three calls."""
     # A server may start one request in the context of the one before, which is not its parent.
-    if _open_handles and current_run() in _open_handles:
-        request._nested = False
-    if (block := request.__enter__()._block) is None:
-        return None
-    _open_handles.add(block.handle)
+    nested = not _open_handles or current_run() not in _open_handles
+    request = begin_run(_UNROUTED.get(method, "OTHER <unrouted>"), None, nested)
+    if request is not None:
+        _open_handles.add(request.handle)
     return request
 
 
-def end_request(request: run, name: str, status: int, error: BaseException | None) -> None:
-    request.name = name
+def end_request(request: "RunBlock", name: str, status: int, error: BaseException | None) -> None:
+    attributes: dict[str, Any] | None = None
     if error is not None:
-        request.attributes = {"error": type(error).__name__, **({"status": status} if status else {})}
+        attributes = {"error": type(error).__name__, **({"status": status} if status else {})}
     elif status >= 400:
-        request.attributes = {"status": status}
-    if request._block:
-        _open_handles.discard(request._block.handle)
-    request.__exit__(None)
+        attributes = {"status": status}
+    _open_handles.discard(request.handle)
+    request.end(name, attributes, False)
 
 
 class Names:

@@ -7,23 +7,18 @@ from typing import Any
 def starlette_template(scope: Mapping[str, Any]) -> str | None:
     if "endpoint" not in scope:
         return None
-    root = scope.get("root_path", "")
-    mounted = root[len(scope.get("app_root_path", root)) :]
-    route = _matched_route(scope)
-    if route is not None and not mounted:
-        return str(route.path_format)
+    if "app_root_path" not in scope:  # No mount was passed.
+        route: Any = scope.get("route")
+        # FastAPI keeps the prefix of an included router apart from its routes.
+        included = scope["fastapi"].get("effective_route_context") if "fastapi" in scope else None
+        if included is not None and included.original_route is route:
+            route = included
+        if getattr(route, "endpoint", None) is scope["endpoint"]:
+            template: str = route.path_format
+            return template
     # The scope has only the innermost route, and the mounts' prefix with its parameters filled in.
-    path = scope["path"].removeprefix(scope.get("app_root_path", root))
+    path = scope["path"].removeprefix(scope.get("app_root_path", scope.get("root_path", "")))
     return _search(scope["router"].routes, path, scope["endpoint"])
-
-
-def _matched_route(scope: Mapping[str, Any]) -> Any:
-    route: Any = scope.get("route")
-    # FastAPI keeps the prefix of an included router apart from its routes.
-    included = scope["fastapi"].get("effective_route_context") if "fastapi" in scope else None
-    if included is not None and included.original_route is route:
-        route = included
-    return route if getattr(route, "endpoint", None) is scope["endpoint"] and route.path_format else None
 
 
 def _search(routes: Any, path: str, endpoint: object) -> str | None:

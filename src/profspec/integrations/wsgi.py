@@ -1,11 +1,13 @@
 """Makes each request of a WSGI application a run."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from profspec._marks import run
 from profspec.integrations._django_routes import django_template
 from profspec.integrations._requests import Names, begin_request, end_request
+
+if TYPE_CHECKING:
+    from profspec.native._native import RunBlock
 
 __all__ = ["ProfspecMiddleware"]
 
@@ -38,12 +40,12 @@ class _Exchange:
     def __init__(
         self,
         middleware: ProfspecMiddleware,
-        request: run,
+        request: "RunBlock",
         environ: _Environ,
         start_response: Callable[..., Any],
     ) -> None:
         self._app, self._names = middleware.app, middleware._names
-        self._request: run | None = request
+        self._request: RunBlock | None = request
         self._environ, self._start_response = environ, start_response
         self._method, self._root = environ.get("REQUEST_METHOD", ""), environ.get("SCRIPT_NAME", "")
         self._status = 0
