@@ -27,6 +27,9 @@ test: install $(VENV)/.group-$(TEST_GROUP) opencl
 ifneq ($(filter tests tests/ tests/exports%,$(TESTS)),)
 test: $(VENV)/.group-judges $(VENV)/judges/fetched
 endif
+ifneq ($(filter tests tests/ tests/device%,$(TESTS)),)
+test: $(VENV)/.group-test-device
+endif
 ifneq ($(filter tests tests/ tests/processes%,$(TESTS)),)
 test: $(VENV)/.group-test-ml
 endif
@@ -47,7 +50,7 @@ lint: install $(VENV)/.group-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: install $(VENV)/.group-test $(VENV)/.group-bench opencl
+bench: install $(VENV)/.group-test $(VENV)/.group-bench $(VENV)/.group-test-device opencl
 	$(BIN)/python benchmarks/run.py
 
 package-check:

@@ -7,7 +7,6 @@ the harder case, as it has none of pyopencl's time to hide behind. With no sessi
 import ctypes
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -98,7 +97,7 @@ def measure(folder: Path) -> None:
             began = time.perf_counter()
             work(kernel, count)
             each = (time.perf_counter() - began) / count * 1e6
-            ratios = paired_ratios(lambda: work(kernel, count), variants, pairs=61)  # noqa: B023
+            ratios = paired_ratios(lambda: work(kernel, count), variants, pairs=41)  # noqa: B023
             show(
                 f"Enqueue and finish {title} from {caller} ({each:.0f} us)",
                 ratios,

@@ -10,8 +10,8 @@
 CUPTI_CONSTANTS(CHECK_CONSTANT)
 
 // An enumeration is compatible with the unsigned integer that stands for it.
-#define CHECK_FIELD(record, field, type, offset)                                       \
-    _Static_assert(offsetof(record##Record, field) == offset, #record "." #field);     \
+#define CHECK_FIELD(record, field, type, offset)                                   \
+    _Static_assert(offsetof(record##Record, field) == offset, #record "." #field); \
     _Static_assert(__builtin_types_compatible_p(typeof(((record##Record *)0)->field), type), #record "." #field);
 CUPTI_FIELDS(CHECK_FIELD)
 

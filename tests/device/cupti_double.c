@@ -9,8 +9,9 @@
 
 enum { SLOT = 512 };
 static const char *const NAMES[] = {"", "cuLaunchKernel", "cuMemcpyAsync", "cuMemsetD8", "cuMemAlloc_v2",
-                                    "cuMemFree_v2", "cuGraphLaunch", "cuCtxSynchronize"};
-enum { LAUNCH = 1, COPY, FILL, ALLOCATE, FREE, GRAPH, NAME_COUNT = 8 };
+                                    "cuMemFree_v2", "cuGraphLaunch", "cuStreamBeginCapture_v2",
+                                    "cuStreamEndCapture"};
+enum { LAUNCH = 1, COPY, FILL, ALLOCATE, FREE, GRAPH, BEGIN_CAPTURE, END_CAPTURE, NAME_COUNT };
 
 int subscribe_error, unfinished;
 size_t dropped;
@@ -57,7 +58,8 @@ CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle, CUpt
     return callbacks[id] = on, CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc one, CUpti_BuffersCallbackCompleteFunc two) {
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc one,
+                                           CUpti_BuffersCallbackCompleteFunc two) {
     return request = one, complete = two, CUPTI_SUCCESS;
 }
 
@@ -96,7 +98,8 @@ static void add(const void *record, size_t size) {
 #define ADD(type, ...) add(&(type){__VA_ARGS__, .correlationId = correlation}, sizeof(type))
 
 static void call(int id, CUpti_ApiCallbackSite site) {
-    CUpti_CallbackData data = {site, NAMES[id], .correlationId = site == CUPTI_API_ENTER ? ++correlation : correlation};
+    CUpti_CallbackData data = {site, NAMES[id], .functionReturnValue = &(CUresult){CUDA_SUCCESS},
+                               .correlationId = site == CUPTI_API_ENTER ? ++correlation : correlation};
     if (subscriber && callbacks[id]) subscriber(NULL, CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
 }
 
@@ -111,6 +114,12 @@ static void add_kernel(const char *name, int device, int stream, int graph, uint
 
 void launch(const char *name, int device, int stream, int wall) {
     DURING(LAUNCH) add_kernel(name, device, stream, 0, now(), 0, wall);
+}
+
+void launch_without_record(int into_graph) {
+    if (into_graph) DURING(BEGIN_CAPTURE) continue;
+    DURING(LAUNCH) continue;
+    if (into_graph) DURING(END_CAPTURE) continue;
 }
 
 void launch_graph(int graph) {

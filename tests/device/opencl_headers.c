@@ -12,8 +12,8 @@
 #define CHECK_CONSTANT(name, value) _Static_assert(name == (value), #name);
 OPENCL_CONSTANTS(CHECK_CONSTANT)
 
-#define CHECK_FUNCTION(index, result, name, ...)                                           \
-    _Static_assert(offsetof(cl_icd_dispatch, name) == index * sizeof(void *), #name);      \
+#define CHECK_FUNCTION(index, result, name, ...)                                      \
+    _Static_assert(offsetof(cl_icd_dispatch, name) == index * sizeof(void *), #name); \
     _Static_assert(SAME(typeof(&name), result (*)(__VA_ARGS__)), #name);
 OPENCL_FUNCTIONS(CHECK_FUNCTION)
 

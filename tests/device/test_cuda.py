@@ -133,6 +133,12 @@ def dropped_and_unfinished_records_are_counted(rig):
     assert len(session.records("dispatch")) == 1
     assert [row["count"] for row in session.report()["health"]["dropped"]] == [5]
 
+    with rig.capture() as session:
+        rig.double.launch_without_record(True)
+    assert session.report()["health"]["complete"]
+    with pytest.raises(profspec.SessionFailedError, match="takes CUPTI over"), rig.capture():
+        rig.double.launch_without_record(False)
+
     library.PATIENCE_NS = 10_000_000
     with rig.capture() as session:
         rig.variable("unfinished").value = 1
@@ -194,6 +200,20 @@ def nvml_is_read_through_nvidias_binding(rig):
     sys.modules["pynvml"] = None
     with pytest.raises(profspec.UnsupportedSelectionError, match=r"profspec\[cuda\]"):
         rig.capture("device_metrics").begin()
+
+
+@on_double
+def cuda_conforms(rig):
+    from profspec.testing import check_backend
+
+    def workload():
+        rig.double.launch(b"plain", 0, 7, 1)
+        rig.double.launch_graph(1)
+        rig.double.move(100)
+        rig.double.allocate(4096, 500, False)
+
+    sys.modules["pynvml"] = None
+    check_backend("cuda", workload, unavailable=["device_metrics"])
 
 
 def test_a_c_program_is_captured_through_the_drivers_injection(execute, compile_c, double, tmp_path):

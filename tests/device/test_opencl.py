@@ -387,6 +387,31 @@ def a_forked_child_leaves_the_parents_capture_alone(rig):
     assert len(session.records("dispatch")) == 2
 
 
+@on_pocl
+def opencl_conforms(rig):
+    from profspec.testing import check_backend
+
+    def extension(name, result):
+        find = ctypes.CDLL("libOpenCL.so.1").clGetExtensionFunctionAddressForPlatform
+        find.restype = ctypes.c_void_p
+        return ctypes.CFUNCTYPE(result)(find(ctypes.c_void_p(rig.devices[0].platform.int_ptr), name))
+
+    def workload():
+        rig.launch()
+        rig.read(rig.new_buffer())
+        assert extension(b"clEnqueueCommandBufferKHR", ctypes.c_int)(0, None, empty, 0, None, None) == 0
+        rig.queue.finish()
+
+    rig.open()
+    # Empty, since any command in it would rightly fail the other families. It may be launched while it is pending.
+    queues, properties = (ctypes.c_void_p * 1)(rig.queue.int_ptr), (ctypes.c_uint64 * 3)(0x1293, 1, 0)
+    empty = ctypes.c_void_p(
+        extension(b"clCreateCommandBufferKHR", ctypes.c_void_p)(1, queues, properties, None)
+    )
+    assert extension(b"clFinalizeCommandBufferKHR", ctypes.c_int)(empty) == 0
+    check_backend("opencl", workload)
+
+
 @pytest.mark.parametrize(
     ("families", "wanted", "reason"),
     [

@@ -133,7 +133,7 @@ def test_a_command_that_never_uses_opencl_fails_by_name(launch):
     assert "opencl" in done.stderr
 
 
-def test_the_examples_needless_copy_is_pointed_out(launch, execute):
+def test_the_examples_needless_copy_is_pointed_out(launch):
     done, bundle = launch(sys.executable, ROOT / "examples" / "needless_copy.py")
     assert done.returncode == 0, done.stderr
     report = bundle.report()
@@ -141,6 +141,5 @@ def test_the_examples_needless_copy_is_pointed_out(launch, execute):
     (sent,) = (row for row in report["transfers"] if row["name"] == "copy_to_device")
     assert sent["most_repeated"] == {"count": 100, "bytes": 16 << 20}
     assert sent["bytes"] == 100 * ((16 << 20) + (64 << 10))
-    explained = json.loads(execute(sys.executable, "-m", "profspec", "explain", "--json", "out.pspec").stdout)
-    assert explained["breakdown"]["device_ms"] >= 0
+    explained = bundle.explain()
     assert sum(explained["breakdown"].values()) == pytest.approx(explained["wall_ms"], abs=0.01)

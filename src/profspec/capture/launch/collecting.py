@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -136,11 +137,17 @@ class Collection:
                 for process in self._open:
                     process.fail(f"{step.backend}: {cause}")
             self._close_processes(ended)
-        served = {step.backend for step in self.attached}
-        if served and not python_began:
-            for backend in dict.fromkeys(step.backend for step in self._plan.steps):
-                if backend not in served and backend not in self.backends:
-                    self.problems.append(f"the command started no Python, so {backend} captured nothing")
+        if self.attached and not python_began:
+            self.problems += self._left_out()
+
+    def _left_out(self) -> Iterator[str]:
+        missed: dict[str, int] = defaultdict(int)
+        for step in self._plan.steps:
+            if all(step is not prepared for prepared, _ in self._captures):
+                missed[step.backend] |= step.assignment.families
+        for backend, families in missed.items():
+            what = f"no {', '.join(family_names(families))}" if backend in self.backends else "nothing"
+            yield f"the command started no Python, so {backend} captured {what}"
 
     def _close_processes(self, ended: int) -> None:
         processes, self._open = self._open, []

@@ -166,7 +166,9 @@ static void after_fork_in_child(void) {
     }
 }
 
-__attribute__((constructor)) static void on_load(void) { pthread_atfork(lock_state, unlock_state, after_fork_in_child); }
+__attribute__((constructor)) static void on_load(void) {
+    pthread_atfork(lock_state, unlock_state, after_fork_in_child);
+}
 
 EXPORTED BeforeFlush profspec_connect(const Host *lent) {
     for (int index = 0; index < TABLE_COUNT; index++)

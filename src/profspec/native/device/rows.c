@@ -5,7 +5,7 @@
 static const int64_t FAMILY_OF[] = {[DISPATCH] = DISPATCH_EVENTS, [TRANSFER] = DEVICE_QUEUE_EVENTS,
                                     [LAUNCH] = COMMAND_REGION_EVENTS};
 
-#define EACH_LISTENER(listener, of_api) \
+#define EACH_LISTENER(listener, of_api)                                       \
     for (Listener *listener = listeners; listener; listener = listener->next) \
         if (listener->api == (of_api) && listener->request.families)
 
@@ -16,8 +16,8 @@ static StringId id_for(const Listener *listener, Name *name) {
 
 static void put(const Listener *listener, const Table *table, const int64_t *row, void *run) {
     int64_t words[MAX_COLUMNS];
-    for (int column = 0; column < table->width; column++)
-        words[column] = table->types[column] == 's' && row[column] ? id_for(listener, (Name *)row[column]) : row[column];
+    for (int at = 0; at < table->width; at++)
+        words[at] = table->types[at] == 's' && row[at] ? id_for(listener, (Name *)row[at]) : row[at];
     listener->outlet->write(listener->recorder, table, words, run);
 }
 

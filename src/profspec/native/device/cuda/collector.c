@@ -29,13 +29,16 @@ static Loan *loans;  // Oldest first.
 static int64_t last_serial, loan_count, dropped;
 static Map calls;  // By correlation id.
 static atomic_bool any_returned;
+static atomic_int capturing;  // Streams whose launches go into a graph, and leave no record.
 
 // Guarded by the delivery lock.
 static struct CUpti_Subscriber_st *subscriber;
 static bool enabled[KIND_COUNT];
 static Timebase timebase;
 static int64_t settled_through;  // Every buffer up to this one has been decoded.
+static int64_t kernels_owed;     // Settled launches, less the records that have come.
 static __thread bool collecting_here, in_callback;
+static __thread int depth;
 
 static void lend(uint8_t **bytes, size_t *size, size_t *most_records) {
     Loan *loan = malloc(sizeof *loan);
@@ -89,7 +92,8 @@ static void note_entry(uint32_t correlation, const char *function) {
     *call = (Call){correlation, INT64_MAX, false, {CUDA, table, .origin = origin_here()}};
     lock_state();
     // The runtime's call and the driver's call inside it share an id.
-    bool kept = !map_get(&calls, correlation + UINT64_C(1)) && map_put(&calls, correlation + UINT64_C(1), (uintptr_t)call);
+    uint64_t key = correlation + UINT64_C(1);
+    bool kept = !map_get(&calls, key) && map_put(&calls, key, (uintptr_t)call);
     unlock_state();
     if (!kept) discard(call);
 }
@@ -97,9 +101,19 @@ static void note_entry(uint32_t correlation, const char *function) {
 static void on_call(void *unused, uint32_t domain, uint32_t id, const void *data) {
     if ((domain != CB_DOMAIN_DRIVER_API && domain != CB_DOMAIN_RUNTIME_API) || collecting_here) return;
     uint32_t correlation = Callback_correlationId(data);
-    if (Callback_callbackSite(data) == API_ENTER) return note_entry(correlation, Callback_functionName(data));
+    const char *function = Callback_functionName(data);
+    if (Callback_callbackSite(data) == API_ENTER) {
+        depth++;
+        return note_entry(correlation, function);
+    }
+    bool outermost = depth <= 1, succeeded = !*(const int *)Callback_functionReturnValue(data);
+    depth = outermost ? 0 : depth - 1;
+    if (outermost && succeeded && strstr(function, "BeginCapture")) capturing++;
+    if (outermost && capturing && strstr(function, "EndCapture")) capturing--;
+    bool launched = outermost && succeeded && !capturing && strstr(function, "LaunchKernel");
     lock_state();
     Call *call = (Call *)map_get(&calls, correlation + UINT64_C(1));
+    if (call && outermost) call->owes_kernel = launched;
     if (call) call->last_buffer = last_serial;
     unlock_state();
     if (!any_returned) return;
@@ -139,6 +153,10 @@ static void retire_calls(bool all) {
     lock_state();
     MAP_EACH(entry, &calls) {
         Call *call = (Call *)entry->value;
+        if (call->last_buffer <= settled_through && call->owes_kernel) {
+            call->owes_kernel = false;
+            kernels_owed++;
+        }
         if (all || (call->last_buffer <= settled_through && (call->heard_of || call->command.origin.time < long_ago)))
             BUFFER_PUT(&settled, Call *, call);
     }
@@ -156,8 +174,10 @@ static void decode_returned(void) {
     for (Loan *loan; (loan = take_returned()); free(loan)) {
         void *record = NULL;
         uint32_t status = ERROR_MAX_LIMIT_REACHED;
-        while (loan->filled && !(status = nvidia.cuptiActivityGetNextRecord(loan->bytes, loan->filled, &record)))
+        while (loan->filled && !(status = nvidia.cuptiActivityGetNextRecord(loan->bytes, loan->filled, &record))) {
+            kernels_owed -= Kernel_kind(record) == ACTIVITY_KIND_CONCURRENT_KERNEL && !Kernel_graphId(record);
             decode(record, &timebase);
+        }
         if (status != ERROR_MAX_LIMIT_REACHED) deliver_failure(CUDA, "cuda: CUPTI could not read its own buffer", 1);
     }
 }
@@ -175,8 +195,13 @@ static void collect(bool hurry) {
     int64_t all_lost = dropped + (int64_t)lost;
     dropped = 0;
     unlock_state();
-    if (all_lost) deliver_failure(CUDA, "cuda: CUPTI dropped records; use a faster sink, or flush more often", all_lost);
+    if (all_lost) deliver_failure(CUDA, "cuda: CUPTI dropped records; use a faster sink", all_lost);
     retire_calls(false);
+    if ((kernels_owed -= all_lost) > 0) {
+        deliver_failure(CUDA, "cuda: kernels were launched whose records never came, as when another tool such as "
+                              "torch.profiler takes CUPTI over", kernels_owed);
+        kernels_owed = 0;
+    }
     collecting_here = false;
 }
 
@@ -195,7 +220,8 @@ static void each_pending(void (*visit)(const Command *, void *), void *argument)
 }
 
 static bool starts_work(const char *function) {
-    static const char *const PARTS[] = {"Launch", "Memcpy", "Memset", "Malloc", "MemAlloc", "Free"};
+    static const char *const PARTS[] = {"Launch", "Memcpy", "Memset", "Malloc", "MemAlloc", "Free",
+                                        "BeginCapture", "EndCapture"};
     for (size_t index = 0; index < sizeof PARTS / sizeof *PARTS; index++)
         if (strstr(function, PARTS[index])) return !strstr(function, "Node");
     return false;
@@ -203,11 +229,13 @@ static bool starts_work(const char *function) {
 
 static uint32_t subscribe(void) {
     uint32_t error = nvidia.cuptiSubscribe(&subscriber, on_call, NULL);
-    if (error) {
-        subscriber = NULL;
-        return error;
-    }
-    error = nvidia.cuptiActivityRegisterCallbacks(lend, take_back);
+    if (error) subscriber = NULL;
+    kernels_owed = capturing = 0;
+    return error ? error : nvidia.cuptiActivityRegisterCallbacks(lend, take_back);
+}
+
+static uint32_t watch_calls(void) {
+    uint32_t error = 0;
     for (uint32_t domain = CB_DOMAIN_DRIVER_API; domain <= CB_DOMAIN_RUNTIME_API; domain++) {
         for (uint32_t id = 1; id < MOST_CALLBACK_IDS && !error; id++) {
             const char *function = NULL;
@@ -235,13 +263,15 @@ static void unsubscribe(void) {
 
 static int retune(int64_t families) {
     if (families && !nvidia.cuptiSubscribe) return CANNOT_LOAD;
-    uint32_t error = families && !subscriber ? subscribe() : 0;
+    bool first = families && !subscriber;
+    uint32_t error = first ? subscribe() : 0;
     for (int index = 0; index < KIND_COUNT && subscriber && !error; index++) {
-        bool wanted = families & (KINDS[index] == ACTIVITY_KIND_MEMORY2 ? MEMORY_EVENTS : ~MEMORY_EVENTS);
+        bool wanted = KINDS[index] == ACTIVITY_KIND_MEMORY2 ? families & MEMORY_EVENTS : families;
         if (wanted && !enabled[index]) error = nvidia.cuptiActivityEnable(KINDS[index]);
         if (!wanted && enabled[index]) nvidia.cuptiActivityDisable(KINDS[index]);
         enabled[index] = wanted && !error;
     }
+    if (first && !error) error = watch_calls();  // Last, so that each call that is seen has its records.
     if (subscriber && !families) unsubscribe();
     return (int)error;
 }

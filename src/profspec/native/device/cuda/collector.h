@@ -14,6 +14,7 @@ typedef struct {
     int64_t last_buffer;  // Its records are in no later buffer than this. INT64_MAX until it returns.
     bool heard_of;        // A record of it has come.
     Command command;      // Its origin; for a graph launch, also what its records add up to.
+    bool owes_kernel;     // It launched one, which has not been set against the records yet.
 } Call;
 
 Call *call_for(uint32_t correlation);  // NULL if it was not seen. Valid while the delivery lock is held.

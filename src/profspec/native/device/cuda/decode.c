@@ -9,8 +9,8 @@ typedef struct {
     uint32_t device, stream, correlation, graph;
 } Timing;
 
-#define TIMING_OF(kind, record)                                                                              \
-    (Timing){kind##_start(record), kind##_end(record), kind##_deviceId(record), kind##_streamId(record),     \
+#define TIMING_OF(kind, record)                                                                          \
+    (Timing){kind##_start(record), kind##_end(record), kind##_deviceId(record), kind##_streamId(record), \
              kind##_correlationId(record), kind##_graphId(record)}
 
 typedef struct {
@@ -31,7 +31,8 @@ static Device *device_for(uint32_t ordinal) {
     char name[256] = "", driver[32] = "";
     int handle, version;
     if (!nvidia.cuDeviceGet(&handle, (int)ordinal)) nvidia.cuDeviceGetName(name, sizeof name - 1, handle);
-    if (!nvidia.cuDriverGetVersion(&version)) snprintf(driver, sizeof driver, "%d.%d", version / 1000, version % 1000 / 10);
+    if (!nvidia.cuDriverGetVersion(&version))
+        snprintf(driver, sizeof driver, "%d.%d", version / 1000, version % 1000 / 10);
     device->description = (Description){
         &device_tables[DEVICE], {(int64_t)api_name(CUDA), ordinal, (int64_t)name_of(name), (int64_t)name_of(driver)}};
     map_put(&devices, ordinal + UINT64_C(1), (uintptr_t)device);

@@ -20,38 +20,38 @@ typedef struct _cl_command_buffer_khr *cl_command_buffer_khr;
 struct _cl_image_format;
 struct _cl_image_desc;
 
-#define OPENCL_CONSTANTS(X)                        \
-    X(CL_COMPLETE, 0)                              \
-    X(CL_QUEUED, 3)                                \
-    X(CL_OUT_OF_HOST_MEMORY, -6)                   \
-    X(CL_PROFILING_INFO_NOT_AVAILABLE, -7)         \
-    X(CL_INVALID_VALUE, -30)                       \
-    X(CL_INVALID_COMMAND_BUFFER_KHR, -1138)        \
-    X(CL_DEVICE_TYPE_ALL, 0xFFFFFFFF)              \
-    X(CL_DEVICE_NAME, 0x102B)                      \
-    X(CL_DRIVER_VERSION, 0x102D)                   \
-    X(CL_DEVICE_VERSION, 0x102F)                   \
-    X(CL_DEVICE_PLATFORM, 0x1031)                  \
-    X(CL_DEVICE_PARENT_DEVICE, 0x1042)             \
-    X(CL_CONTEXT_DEVICES, 0x1081)                  \
-    X(CL_QUEUE_PROPERTIES, 0x1093)                 \
-    X(CL_QUEUE_PROPERTIES_ARRAY, 0x1098)           \
-    X(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 1)   \
-    X(CL_QUEUE_PROFILING_ENABLE, 2)                \
-    X(CL_QUEUE_ON_DEVICE, 4)                       \
-    X(CL_MEM_SIZE, 0x1102)                         \
-    X(CL_MEM_ASSOCIATED_MEMOBJECT, 0x1107)         \
-    X(CL_IMAGE_ELEMENT_SIZE, 0x1111)               \
-    X(CL_KERNEL_FUNCTION_NAME, 0x1190)             \
-    X(CL_KERNEL_NUM_ARGS, 0x1191)                  \
-    X(CL_KERNEL_PROGRAM, 0x1194)                   \
-    X(CL_EVENT_COMMAND_QUEUE, 0x11D0)              \
-    X(CL_EVENT_COMMAND_EXECUTION_STATUS, 0x11D3)   \
-    X(CL_PROFILING_COMMAND_QUEUED, 0x1280)         \
-    X(CL_PROFILING_COMMAND_START, 0x1282)          \
-    X(CL_PROFILING_COMMAND_END, 0x1283)            \
-    X(CL_LAYER_API_VERSION, 0x4240)                \
-    X(CL_LAYER_NAME, 0x4241)                       \
+#define OPENCL_CONSTANTS(X)                      \
+    X(CL_COMPLETE, 0)                            \
+    X(CL_QUEUED, 3)                              \
+    X(CL_OUT_OF_HOST_MEMORY, -6)                 \
+    X(CL_PROFILING_INFO_NOT_AVAILABLE, -7)       \
+    X(CL_INVALID_VALUE, -30)                     \
+    X(CL_INVALID_COMMAND_BUFFER_KHR, -1138)      \
+    X(CL_DEVICE_TYPE_ALL, 0xFFFFFFFF)            \
+    X(CL_DEVICE_NAME, 0x102B)                    \
+    X(CL_DRIVER_VERSION, 0x102D)                 \
+    X(CL_DEVICE_VERSION, 0x102F)                 \
+    X(CL_DEVICE_PLATFORM, 0x1031)                \
+    X(CL_DEVICE_PARENT_DEVICE, 0x1042)           \
+    X(CL_CONTEXT_DEVICES, 0x1081)                \
+    X(CL_QUEUE_PROPERTIES, 0x1093)               \
+    X(CL_QUEUE_PROPERTIES_ARRAY, 0x1098)         \
+    X(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, 1) \
+    X(CL_QUEUE_PROFILING_ENABLE, 2)              \
+    X(CL_QUEUE_ON_DEVICE, 4)                     \
+    X(CL_MEM_SIZE, 0x1102)                       \
+    X(CL_MEM_ASSOCIATED_MEMOBJECT, 0x1107)       \
+    X(CL_IMAGE_ELEMENT_SIZE, 0x1111)             \
+    X(CL_KERNEL_FUNCTION_NAME, 0x1190)           \
+    X(CL_KERNEL_NUM_ARGS, 0x1191)                \
+    X(CL_KERNEL_PROGRAM, 0x1194)                 \
+    X(CL_EVENT_COMMAND_QUEUE, 0x11D0)            \
+    X(CL_EVENT_COMMAND_EXECUTION_STATUS, 0x11D3) \
+    X(CL_PROFILING_COMMAND_QUEUED, 0x1280)       \
+    X(CL_PROFILING_COMMAND_START, 0x1282)        \
+    X(CL_PROFILING_COMMAND_END, 0x1283)          \
+    X(CL_LAYER_API_VERSION, 0x4240)              \
+    X(CL_LAYER_NAME, 0x4241)                     \
     X(CL_LAYER_API_VERSION_100, 100)
 
 #define AS_CONSTANT(name, value) name = value,

@@ -32,58 +32,58 @@ static void as_transfer(Command *command, Name *name, const void *buffer, int64_
 #define BARE(...) __VA_ARGS__
 
 // Each function, what it is, its parameters between the queue and the events, and their names.
-#define COMMANDS(X)                                                                                                   \
-    X(clEnqueueNDRangeKernel, KERNEL_OF(kernel, product(global, rank)),                                               \
-      (cl_kernel kernel, cl_uint rank, SIZES offset, SIZES global, SIZES local, ),                                    \
-      (kernel, rank, offset, global, local, ))                                                                        \
-    X(clEnqueueTask, KERNEL_OF(kernel, 1), (cl_kernel kernel, ), (kernel, ))                                          \
-    X(clEnqueueNativeKernel, KERNEL_OF(NULL, 1),                                                                      \
-      (void (*call)(void *), void *data, size_t size, cl_uint count, const cl_mem *list, const void **places, ),      \
-      (call, data, size, count, list, places, ))                                                                      \
-    X(clEnqueueReadBuffer, MOVES("copy_to_host", from, size),                                                         \
-      (cl_mem from, cl_uint blocks, size_t offset, size_t size, void *to, ), (from, blocks, offset, size, to, ))      \
-    X(clEnqueueWriteBuffer, MOVES("copy_to_device", to, size),                                                        \
-      (cl_mem to, cl_uint blocks, size_t offset, size_t size, const void *from, ), (to, blocks, offset, size, from, ))\
-    X(clEnqueueCopyBuffer, MOVES("copy_on_device", to, size),                                                         \
-      (cl_mem from, cl_mem to, size_t at, size_t onto, size_t size, ), (from, to, at, onto, size, ))                  \
-    X(clEnqueueReadBufferRect, MOVES("copy_to_host", from, product(region, 3)),                                       \
-      (cl_mem from, cl_uint blocks, SIZES at, SIZES onto, SIZES region, PITCHES, void *to, ),                         \
-      (from, blocks, at, onto, region, PASS_PITCHES, to, ))                                                           \
-    X(clEnqueueWriteBufferRect, MOVES("copy_to_device", to, product(region, 3)),                                      \
-      (cl_mem to, cl_uint blocks, SIZES onto, SIZES at, SIZES region, PITCHES, const void *from, ),                   \
-      (to, blocks, onto, at, region, PASS_PITCHES, from, ))                                                           \
-    X(clEnqueueCopyBufferRect, MOVES("copy_on_device", to, product(region, 3)),                                       \
-      (cl_mem from, cl_mem to, SIZES at, SIZES onto, SIZES region, PITCHES, ),                                        \
-      (from, to, at, onto, region, PASS_PITCHES, ))                                                                   \
-    X(clEnqueueReadImage, MOVES("copy_to_host", from, image_bytes(from, region)),                                     \
-      (cl_mem from, cl_uint blocks, SIZES at, SIZES region, size_t row, size_t slice, void *to, ),                    \
-      (from, blocks, at, region, row, slice, to, ))                                                                   \
-    X(clEnqueueWriteImage, MOVES("copy_to_device", to, image_bytes(to, region)),                                      \
-      (cl_mem to, cl_uint blocks, SIZES onto, SIZES region, size_t row, size_t slice, const void *from, ),            \
-      (to, blocks, onto, region, row, slice, from, ))                                                                 \
-    X(clEnqueueCopyImage, MOVES("copy_on_device", to, image_bytes(to, region)),                                       \
-      (cl_mem from, cl_mem to, SIZES at, SIZES onto, SIZES region, ), (from, to, at, onto, region, ))                 \
-    X(clEnqueueCopyImageToBuffer, MOVES("copy_on_device", to, image_bytes(from, region)),                             \
-      (cl_mem from, cl_mem to, SIZES at, SIZES region, size_t onto, ), (from, to, at, region, onto, ))                \
-    X(clEnqueueCopyBufferToImage, MOVES("copy_on_device", to, image_bytes(to, region)),                               \
-      (cl_mem from, cl_mem to, size_t at, SIZES onto, SIZES region, ), (from, to, at, onto, region, ))                \
-    X(clEnqueueFillBuffer, MOVES("fill", to, size),                                                                   \
-      (cl_mem to, const void *pattern, size_t length, size_t offset, size_t size, ),                                  \
-      (to, pattern, length, offset, size, ))                                                                          \
-    X(clEnqueueFillImage, MOVES("fill", to, image_bytes(to, region)),                                                 \
-      (cl_mem to, const void *colour, SIZES onto, SIZES region, ), (to, colour, onto, region, ))                      \
-    X(clEnqueueUnmapMemObject, MOVES("unmap", buffer, ABSENT), (cl_mem buffer, void *view, ), (buffer, view, ))       \
-    X(clEnqueueMigrateMemObjects, MOVES("migrate", NULL, ABSENT),                                                     \
-      (cl_uint count, const cl_mem *list, cl_ulong flags, ), (count, list, flags, ))                                  \
-    X(clEnqueueBarrierWithWaitList, MOVES("barrier", NULL, ABSENT), (), ())                                           \
-    X(clEnqueueSVMMemcpy, MOVES("copy_shared", to, size),                                                             \
-      (cl_uint blocks, void *to, const void *from, size_t size, ), (blocks, to, from, size, ))                        \
-    X(clEnqueueSVMMemFill, MOVES("fill", to, size),                                                                   \
-      (void *to, const void *pattern, size_t length, size_t size, ), (to, pattern, length, size, ))                   \
-    X(clEnqueueSVMMap, MOVES("map", address, ABSENT),                                                                 \
-      (cl_uint blocks, cl_ulong flags, void *address, size_t size, ), (blocks, flags, address, size, ))               \
-    X(clEnqueueSVMUnmap, MOVES("unmap", address, ABSENT), (void *address, ), (address, ))                             \
-    X(clEnqueueSVMMigrateMem, MOVES("migrate", NULL, ABSENT),                                                         \
+#define COMMANDS(X)                                                                                                    \
+    X(clEnqueueNDRangeKernel, KERNEL_OF(kernel, product(global, rank)),                                                \
+      (cl_kernel kernel, cl_uint rank, SIZES offset, SIZES global, SIZES local, ),                                     \
+      (kernel, rank, offset, global, local, ))                                                                         \
+    X(clEnqueueTask, KERNEL_OF(kernel, 1), (cl_kernel kernel, ), (kernel, ))                                           \
+    X(clEnqueueNativeKernel, KERNEL_OF(NULL, 1),                                                                       \
+      (void (*call)(void *), void *data, size_t size, cl_uint count, const cl_mem *list, const void **places, ),       \
+      (call, data, size, count, list, places, ))                                                                       \
+    X(clEnqueueReadBuffer, MOVES("copy_to_host", from, size),                                                          \
+      (cl_mem from, cl_uint blocks, size_t offset, size_t size, void *to, ), (from, blocks, offset, size, to, ))       \
+    X(clEnqueueWriteBuffer, MOVES("copy_to_device", to, size),                                                         \
+      (cl_mem to, cl_uint blocks, size_t offset, size_t size, const void *from, ), (to, blocks, offset, size, from, )) \
+    X(clEnqueueCopyBuffer, MOVES("copy_on_device", to, size),                                                          \
+      (cl_mem from, cl_mem to, size_t at, size_t onto, size_t size, ), (from, to, at, onto, size, ))                   \
+    X(clEnqueueReadBufferRect, MOVES("copy_to_host", from, product(region, 3)),                                        \
+      (cl_mem from, cl_uint blocks, SIZES at, SIZES onto, SIZES region, PITCHES, void *to, ),                          \
+      (from, blocks, at, onto, region, PASS_PITCHES, to, ))                                                            \
+    X(clEnqueueWriteBufferRect, MOVES("copy_to_device", to, product(region, 3)),                                       \
+      (cl_mem to, cl_uint blocks, SIZES onto, SIZES at, SIZES region, PITCHES, const void *from, ),                    \
+      (to, blocks, onto, at, region, PASS_PITCHES, from, ))                                                            \
+    X(clEnqueueCopyBufferRect, MOVES("copy_on_device", to, product(region, 3)),                                        \
+      (cl_mem from, cl_mem to, SIZES at, SIZES onto, SIZES region, PITCHES, ),                                         \
+      (from, to, at, onto, region, PASS_PITCHES, ))                                                                    \
+    X(clEnqueueReadImage, MOVES("copy_to_host", from, image_bytes(from, region)),                                      \
+      (cl_mem from, cl_uint blocks, SIZES at, SIZES region, size_t row, size_t slice, void *to, ),                     \
+      (from, blocks, at, region, row, slice, to, ))                                                                    \
+    X(clEnqueueWriteImage, MOVES("copy_to_device", to, image_bytes(to, region)),                                       \
+      (cl_mem to, cl_uint blocks, SIZES onto, SIZES region, size_t row, size_t slice, const void *from, ),             \
+      (to, blocks, onto, region, row, slice, from, ))                                                                  \
+    X(clEnqueueCopyImage, MOVES("copy_on_device", to, image_bytes(to, region)),                                        \
+      (cl_mem from, cl_mem to, SIZES at, SIZES onto, SIZES region, ), (from, to, at, onto, region, ))                  \
+    X(clEnqueueCopyImageToBuffer, MOVES("copy_on_device", to, image_bytes(from, region)),                              \
+      (cl_mem from, cl_mem to, SIZES at, SIZES region, size_t onto, ), (from, to, at, region, onto, ))                 \
+    X(clEnqueueCopyBufferToImage, MOVES("copy_on_device", to, image_bytes(to, region)),                                \
+      (cl_mem from, cl_mem to, size_t at, SIZES onto, SIZES region, ), (from, to, at, onto, region, ))                 \
+    X(clEnqueueFillBuffer, MOVES("fill", to, size),                                                                    \
+      (cl_mem to, const void *pattern, size_t length, size_t offset, size_t size, ),                                   \
+      (to, pattern, length, offset, size, ))                                                                           \
+    X(clEnqueueFillImage, MOVES("fill", to, image_bytes(to, region)),                                                  \
+      (cl_mem to, const void *colour, SIZES onto, SIZES region, ), (to, colour, onto, region, ))                       \
+    X(clEnqueueUnmapMemObject, MOVES("unmap", buffer, ABSENT), (cl_mem buffer, void *view, ), (buffer, view, ))        \
+    X(clEnqueueMigrateMemObjects, MOVES("migrate", NULL, ABSENT),                                                      \
+      (cl_uint count, const cl_mem *list, cl_ulong flags, ), (count, list, flags, ))                                   \
+    X(clEnqueueBarrierWithWaitList, MOVES("barrier", NULL, ABSENT), (), ())                                            \
+    X(clEnqueueSVMMemcpy, MOVES("copy_shared", to, size),                                                              \
+      (cl_uint blocks, void *to, const void *from, size_t size, ), (blocks, to, from, size, ))                         \
+    X(clEnqueueSVMMemFill, MOVES("fill", to, size),                                                                    \
+      (void *to, const void *pattern, size_t length, size_t size, ), (to, pattern, length, size, ))                    \
+    X(clEnqueueSVMMap, MOVES("map", address, ABSENT),                                                                  \
+      (cl_uint blocks, cl_ulong flags, void *address, size_t size, ), (blocks, flags, address, size, ))                \
+    X(clEnqueueSVMUnmap, MOVES("unmap", address, ABSENT), (void *address, ), (address, ))                              \
+    X(clEnqueueSVMMigrateMem, MOVES("migrate", NULL, ABSENT),                                                          \
       (cl_uint count, const void **list, SIZES sizes, cl_ulong flags, ), (count, list, sizes, flags, ))
 
 #define PITCHES size_t row, size_t slice, size_t other_row, size_t other_slice
@@ -91,17 +91,17 @@ static void as_transfer(Command *command, Name *name, const void *buffer, int64_
 
 static const cl_uint blocks = 0;  // A parameter hides it in the functions that can block.
 
-#define DEFINE(function, describe, parameters, names)                   \
+#define DEFINE(function, describe, parameters, names)                             \
     static cl_int on_##function(cl_command_queue queue, BARE parameters EVENTS) { \
-        Submission submission;                                          \
-        bool watched = submission_begin(&submission, queue, &event);    \
-        cl_int status = next.function(queue, BARE names PASS_EVENTS);   \
-        if (watched && submission_returned(&submission, status)) {      \
-            describe;                                                   \
-            submission.blocked = blocks;                                \
-            submission_keep(&submission, event);                        \
-        }                                                               \
-        return status;                                                  \
+        Submission submission;                                                    \
+        bool watched = submission_begin(&submission, queue, &event);              \
+        cl_int status = next.function(queue, BARE names PASS_EVENTS);             \
+        if (watched && submission_returned(&submission, status)) {                \
+            describe;                                                             \
+            submission.blocked = blocks;                                          \
+            submission_keep(&submission, event);                                  \
+        }                                                                         \
+        return status;                                                            \
     }
 COMMANDS(DEFINE)
 

@@ -98,17 +98,17 @@ static cl_int record(const char *function, Name *name, WORDS) {
     return status;
 }
 
-#define RECORDINGS(X)                                     \
-    X(clCommandNDRangeKernelKHR, NULL)                    \
-    X(clCommandBarrierWithWaitListKHR, NAME("barrier"))   \
-    X(clCommandCopyBufferKHR, NAME("copy_on_device"))     \
-    X(clCommandCopyBufferRectKHR, NAME("copy_on_device")) \
+#define RECORDINGS(X)                                        \
+    X(clCommandNDRangeKernelKHR, NULL)                       \
+    X(clCommandBarrierWithWaitListKHR, NAME("barrier"))      \
+    X(clCommandCopyBufferKHR, NAME("copy_on_device"))        \
+    X(clCommandCopyBufferRectKHR, NAME("copy_on_device"))    \
     X(clCommandCopyBufferToImageKHR, NAME("copy_on_device")) \
-    X(clCommandCopyImageKHR, NAME("copy_on_device"))      \
+    X(clCommandCopyImageKHR, NAME("copy_on_device"))         \
     X(clCommandCopyImageToBufferKHR, NAME("copy_on_device")) \
-    X(clCommandFillBufferKHR, NAME("fill"))               \
-    X(clCommandFillImageKHR, NAME("fill"))                \
-    X(clCommandSVMMemcpyKHR, NAME("copy_shared"))         \
+    X(clCommandFillBufferKHR, NAME("fill"))                  \
+    X(clCommandFillImageKHR, NAME("fill"))                   \
+    X(clCommandSVMMemcpyKHR, NAME("copy_shared"))            \
     X(clCommandSVMMemFillKHR, NAME("fill"))
 
 #define DEFINE(function, name) static cl_int on_##function(WORDS) { return record(#function, name, PASS_WORDS); }

@@ -13,8 +13,8 @@ static void note_build(cl_program program, const char *options) {
     unlock_state();
 }
 
-static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *devices, const char *options, BUILT) {
-    cl_int status = next.clBuildProgram(program, count, devices, options, notify, argument);
+static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *list, const char *options, BUILT) {
+    cl_int status = next.clBuildProgram(program, count, list, options, notify, argument);
     if (!status) note_build(program, options);
     return status;
 }
@@ -29,7 +29,8 @@ static cl_program link_program(cl_context context, cl_uint count, const cl_devic
 static const Description *describe(cl_kernel kernel) {
     size_t size;
     char *text = next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, 0, NULL, &size) ? NULL : calloc(1, size + 1);
-    Name *name = text && !next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, size, text, NULL) ? name_of(text) : NULL;
+    bool named = text && !next.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, size, text, NULL);
+    Name *name = named ? name_of(text) : NULL;
     free(text);
     if (!name) return NULL;
     cl_program program = NULL;

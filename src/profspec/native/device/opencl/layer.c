@@ -31,8 +31,8 @@ static void stand_in_front_of(void *const *target, cl_uint entries) {
     wrap_buffers(&ours);
     wrap_commands(&ours);
     wrap_extensions(&ours);
-#define LINK(index, result, name, ...)                     \
-    next.name = index < entries ? target[index] : NULL;    \
+#define LINK(index, result, name, ...)                  \
+    next.name = index < entries ? target[index] : NULL; \
     if (next.name) dispatch[index] = ours.name;
     OPENCL_FUNCTIONS(LINK)
 }

@@ -43,7 +43,9 @@ void queue_release(Queue *queue);
 cl_int answer(const void *bytes, size_t length, size_t room, void *value, size_t *size);  // As clGet...Info does.
 
 const Description *kernel_description(cl_kernel kernel);  // NULL if the driver will not describe it.
-static inline Name *kernel_name(const Description *kernel) { return kernel ? (Name *)kernel->row[2] : NAME("<unnamed>"); }
+static inline Name *kernel_name(const Description *kernel) {
+    return kernel ? (Name *)kernel->row[2] : NAME("<unnamed>");
+}
 
 int64_t buffer_id(const void *handle);  // 0 if the layer did not see it made.
 void buffers_collect(void);

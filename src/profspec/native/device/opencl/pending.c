@@ -5,7 +5,8 @@
 #include "device/opencl/layer.h"
 #include "support/clock.h"
 
-enum { COLLECT_AT_COMMANDS = 16 };
+// So few that collecting them fits in the time that the device takes to start the newest.
+enum { COLLECT_AT_COMMANDS = 4 };
 
 static Buffer arrived;         // Of Submission. Guarded by the state lock.
 static size_t collect_at = COLLECT_AT_COMMANDS;  // Likewise.

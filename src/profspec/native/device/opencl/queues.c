@@ -30,8 +30,8 @@ static Name *device_text(cl_device_id id, cl_uint what) {
 }
 
 Device *device_for(cl_device_id id) {
-    for (cl_device_id parent; !next.clGetDeviceInfo(id, CL_DEVICE_PARENT_DEVICE, sizeof parent, &parent, NULL) && parent;)
-        id = parent;
+    cl_device_id parent;  // A sub-device counts as the device that it is part of.
+    while (!next.clGetDeviceInfo(id, CL_DEVICE_PARENT_DEVICE, sizeof parent, &parent, NULL) && parent) id = parent;
     lock_state();
     Device *known = (Device *)map_get(&devices, (uintptr_t)id);
     unlock_state();
