@@ -169,6 +169,7 @@ def test_a_real_capture_of_memory_and_calls(pprof, speedscope, export, tmp_path,
     path = tmp_path / "real.pspec"
     profile = {
         "data_families": ["memory_events"],
+        "memory": {"sample_bytes": 0},
         "tracing": {"python_calls": True},
         "capture_filter": {"executable_function_pattern": "*.hoard"},
     }

@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import duckdb
@@ -37,23 +38,26 @@ def ask(scope: Scope, sql: str) -> Iterator[Answer]:
     with tempfile.TemporaryDirectory(prefix="profspec-") as scratch:
         settings: dict[str, Any] = {"temp_directory": scratch, "autoinstall_known_extensions": False}
         try:
-            with duckdb.connect(config=settings) as database, contextlib.ExitStack() as cleanup:
-                cleanup.callback(database.interrupt)  # After Ctrl-C, closing would wait for the query to end.
+            with contextlib.ExitStack() as cleanup:
+                database = cleanup.enter_context(duckdb.connect(config=settings))
+                # A thread that waits inside DuckDB may not hear Ctrl-C, so this one waits outside.
+                worker = cleanup.enter_context(ThreadPoolExecutor(1))
+                cleanup.callback(database.interrupt)
                 # Its own bar goes to standard output, and a misspelt table must not find a variable of ours.
                 database.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
                 if not database.extract_statements(sql):
                     raise QueryError("the SQL is empty; try 'SHOW TABLES'")
                 for name, path in _write_tables(scope, sql, scratch).items():
                     database.read_parquet(path).create_view(name)
-                database.execute(sql)
-                pages = iter(lambda: database.fetchmany(_ROWS_AT_ONCE), [])
+                worker.submit(database.execute, sql).result()
+                pages = iter(lambda: worker.submit(database.fetchmany, _ROWS_AT_ONCE).result(), [])
                 columns = [column[0] for column in database.description or ()]
                 yield Answer(columns, (row for page in pages for row in page))
         except duckdb.Error as error:
             # The message may quote a name from the bundle.
             raise QueryError("\n".join(map(printable, str(error).strip().split("\n")))) from None
         except RuntimeError as error:
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            if isinstance(error.__cause__, KeyboardInterrupt):  # How DuckDB reports one that it does hear.
                 raise KeyboardInterrupt from None
             raise
 
