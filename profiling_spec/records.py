@@ -671,3 +671,44 @@ class Visit:
     """The `item` of its queue events there."""
     start: int = 0
     thread: int = 0
+
+
+# Models. A node is an `Op` whose category is its runtime, with the attributes `type` and, where the runtime has them,
+# `model`, `provider`, `inputs` and `outputs`.
+
+
+@_table("inference")
+@attrs.frozen
+class Inference:
+    """One call of a model, as its runtime timed it."""
+
+    model: str
+    runtime: str
+    start: int
+    wall_ns: int
+    thread: int = 0
+    run: int = 0
+
+
+@_table("node_memory", "memory_events")
+@attrs.frozen
+class NodeMemory:
+    """What a runtime's allocator said of one execution of a node."""
+
+    name: str
+    runtime: str
+    time: int
+    model: str = ""
+    requested_before: int | None = None
+    requested_after: int | None = None
+    in_use_before: int | None = None
+    in_use_after: int | None = None
+    held_before: int | None = None
+    held_after: int | None = None
+    allocated_bytes: int | None = None
+    """By the node itself, without those nested in it. So is `freed_bytes`."""
+    freed_bytes: int | None = None
+    shared: bool = False
+    """Other work was using the allocator, so the step from before to after is not this node's alone."""
+    thread: int = 0
+    run: int = 0

@@ -45,6 +45,8 @@ class Operation(enum.IntEnum):
 
 
 class MemoryChange(enum.IntEnum):
+    QUEUE_ALLOCA = 7
+    QUEUE_DEALLOCA = 8
     BUFFER_ALLOCATE = 9
     BUFFER_FREE = 10
 
@@ -120,4 +122,15 @@ MEMORY_EVENT = Layout(
     "memory-events",
     """record_length:I type:I flags:I result:I event_id:Q host_time_ns:q allocation_id:Q pool_id:Q backing_id:Q
     submission_id:Q physical_device_ordinal:I queue_ordinal:I :24x offset:Q length:Q alignment:Q :40x""",
+)
+COMMAND_OPERATION = Layout(
+    "command-operations",
+    """record_length:I type:I flags:I command_index:I command_buffer_id:Q :8x executable_id:Q function_ordinal:I
+    :76x""",
+)
+"""Its `type` is no `Operation`: a barrier is 1 here too, but the others differ."""
+COMMAND_REGION = Layout(
+    "command-region-events",
+    """record_length:I flags:I event_id:Q submission_id:Q command_buffer_id:Q stream_id:Q physical_device_ordinal:I
+    queue_ordinal:I :8x region_index:I dispatch_count:I :120x start_host_time_ns:q end_host_time_ns:q :48x""",
 )
