@@ -79,6 +79,18 @@ def test_a_run_can_wait_behind_its_own_items(story):
     assert "held by its own app.fetch" in " ".join(sentences(explanation))
 
 
+def test_a_kernel_waits_behind_another_runs_in_its_queue(story):
+    story.run(1, "infer", 0, 100)
+    story.run(2, "train", -20, -10)
+    story.item("matmul", -15, -15, 90, thread=2, run=2, queue="q0", kind="device")
+    story.item("relu", 0, 90, 100, thread=1, run=1, queue="q0", kind="device")
+    story.span(r.Dispatch, "relu", 90, 100, run=1)
+    explanation = story.explain()
+    assert (explanation["breakdown"]["queued_ms"], explanation["breakdown"]["device_ms"]) == (90, 10)
+    assert blockers(explanation) == [("device", "train", "matmul", 90)]
+    assert "for the device queue q0, held by matmul in train" in " ".join(sentences(explanation))
+
+
 def test_a_pool_with_room_is_not_blamed_when_the_loop_could_not_hand_the_item_over(story):
     story.run(1, "victim", 0, 310, task=1)
     story.run(2, "hog", 0, 300, task=2)

@@ -21,7 +21,7 @@ _open_handles: set[object] = set()
 
 
 def begin_request(method: str) -> "RunBlock | None":
-    """The request's run; None if no session is open. It goes round `profspec.run`, to save every request three calls."""
+    """The request's run; None if no session is open. It goes round `profspec.run`, which saves three calls."""
     # A server may start one request in the context of the one before, which is not its parent.
     nested = not _open_handles or current_run() not in _open_handles
     request = begin_run(_UNROUTED.get(method, "OTHER <unrouted>"), None, nested)

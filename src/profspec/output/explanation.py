@@ -62,6 +62,8 @@ def notable_blockers(explanation: Explanation) -> list[dict[str, Any]]:
 def resource(blocker: dict[str, Any]) -> str:
     if blocker["resource"] == "pool":
         return f"the workers of {blocker['queue']}"
+    if blocker["resource"] == "device":
+        return f"the device queue {blocker['queue']}"
     return "the GIL" if blocker["resource"] == "gil" else "the event loop"
 
 

@@ -1,4 +1,4 @@
-"""Whose work a run waited behind: in a pool, on an event loop, or for the GIL."""
+"""Whose work a run waited behind: in a pool or a device's queue, on an event loop, or for the GIL."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -55,13 +55,16 @@ class Blame:
         queued, awaiting = timeline.states["queued"], timeline.states["awaiting"]
         by_queue: dict[tuple[str, tuple[str, int | None], int], list[Item]] = defaultdict(list)
         for item in self._items:
-            if item.run in evidence.own and item.kind in ("pool", "loop"):
+            if item.run in evidence.own and item.kind in ("pool", "device", "loop"):
                 loop_thread = (item.thread or evidence.run.thread) if item.kind == "loop" else 0
                 by_queue[item.kind, item.queue, loop_thread].append(item)
         for (kind, _, thread), items in sorted(by_queue.items(), key=lambda entry: entry[0][0] != "pool"):
             waits = intersection(union(wait for item in items if (wait := item.wait(evidence.end))), queued)
             queued = without(queued, waits)
-            found += self._pool(items, waits) if kind == "pool" else self._loop(thread, waits, "estimated")
+            if kind == "loop":
+                found += self._loop(thread, waits, "estimated")
+            else:
+                found += self._pool(items, waits) if kind == "pool" else [self._device(items[0].queue, waits)]
         for thread in sorted({sample.thread for sample in timeline.samples if sample.state == "awaiting"}):
             loop = self._loop_on(thread)
             ready = union((max(start, loop.busy_before(end)[0]), end) for start, end in loop.own_waits)
@@ -153,6 +156,14 @@ class Blame:
                 found += self._loop(thread, room, "estimated")
                 room = without(room, union((sample.start, sample.end) for sample in loop.busy))
         return found
+
+    def _device(self, queue: tuple[str, int | None], waits: Intervals) -> Mapping[_Share, float]:
+        claims = []
+        for item in self._items:
+            if item.kind == "device" and item.queue == queue and item.started is not None:
+                share = _Share(self._blocker("device", item.run, item.function, queue[0]), "measured")
+                claims.append((item.started, item.stopped or self._evidence.end, share))
+        return shares(claims, waits)
 
     def _among(
         self, holders: Iterable[Sample], resource: str, waits: Intervals, basis: str
