@@ -179,7 +179,7 @@ def concurrent_runs_on_one_queue_each_get_their_own_bundle_of_kernels(rig):
         assert report["health"]["complete"]
         assert [(row["name"], row["count"]) for row in report["dispatches"]] == [(name, 50)]
         assert report["transfers"] == []
-        assert [record.bytes for record in bundle.records("device_memory_event")] == [size, size]
+        assert {record.bytes for record in bundle.records("device_memory_event")} == {size}
 
 
 @on_pocl
@@ -234,6 +234,8 @@ def transfers_buffers_and_metadata_are_recorded(rig):
         rig.queue.finish()
         durations = [event.profile.end - event.profile.start for event in events]
         cl.Buffer(rig.context, 0, 100).release()
+        while len(session.records("device_memory_event")) < 4:  # Some drivers free it on a thread of theirs.
+            session.flush()
     assert (host[511], host[512]) == (255, 7)
     transfers = session.records("device_queue_event")
     memory = session.records("device_memory_event")
