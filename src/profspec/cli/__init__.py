@@ -20,6 +20,7 @@ _COMMANDS = {
     "init": ("init", "print a commented profile to start from"),
     "report": ("report", "show a bundle's health, then where time and memory went"),
     "explain": ("explain", "say why the slowest run was slow"),
+    "compare": ("compare", "say what changed between two groups of bundles, with confidence"),
     "export": ("export", "write a bundle in another tool's format"),
     "query": ("query", "run SQL over bundles"),
     "completion": ("completion", "print a script that completes profspec's commands in a shell"),

@@ -14,13 +14,17 @@ MOST_ROWS = 10
 _COMPREHENSION = re.compile(r"\.<locals>(\.<(genexpr|listcomp|setcomp|dictcomp)>)+$")
 
 
+def without_comprehension(name: str) -> str:
+    return _COMPREHENSION.sub("", name)
+
+
 def place_of(site: Site) -> tuple[str, str, int]:
     """The innermost function of the program's own code, or else of any, with its file and line.
 
     A comprehension counts as the function that it is written in.
     """
     code, line = site.own or (site.node.code, site.line)
-    return _COMPREHENSION.sub("", code.name), code.file, line
+    return without_comprehension(code.name), code.file, line
 
 
 def functions(evidence: Evidence, timeline: Timeline, tree: CallTree) -> list[dict[str, Any]]:

@@ -157,6 +157,12 @@ def _first_few(messages: list[str]) -> list[str]:
     return messages if rest <= 1 else [*messages[:_MOST_OF_A_KIND], f"and {rest} more problems of that kind"]
 
 
+def is_cut(scope: Scope) -> bool:
+    """Whether records of any kind may be missing, beyond those that the ledger counts."""
+    damaged = any(reader.damage or not reader.streams for reader in scope.readers)
+    return damaged or not all(map(_ended_whole, scope.streams))
+
+
 def _ended_whole(stream: Stream) -> bool:
     """A session that a signal ended has still written everything, and a child that refused had nothing to write."""
     whole = ("ok", "signalled", "continued", "refused")

@@ -1,0 +1,110 @@
+"""How far a figure moved between two groups of processes: Welch's t on logarithms, since noise multiplies."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import attrs
+
+RISK = 0.05
+MOST_PROCESSES = 1000
+_MOST_FREEDOM = 200
+_FLOOR = 0.01
+"""Of a figure's largest value: added to all its values if one is 0, which has no logarithm."""
+
+
+def _within(t: float, freedom: int) -> float:
+    """The chance that Student's t lies between -t and t. For whole degrees of freedom it is a finite sum."""
+    angle = math.atan(t / math.sqrt(freedom))
+    odd = freedom % 2
+    term, total = math.cos(angle) if odd else 1.0, 0.0
+    for power in range(odd, freedom - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    total *= math.sin(angle)
+    return (angle + total) * 2 / math.pi if odd else total
+
+
+@functools.lru_cache(maxsize=4096)
+def critical_t(tail: float, freedom: int) -> float:
+    """The value that Student's t exceeds with the chance `tail`."""
+    low, high = 0.0, math.pi / 2
+    for _ in range(50):
+        angle = (low + high) / 2
+        if _within(math.tan(angle), freedom) < 1 - 2 * tail:
+            low = angle
+        else:
+            high = angle
+    return math.tan(high)
+
+
+def mean(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
+def _floor(values: Sequence[float]) -> float:
+    return 0 if min(values) > 0 else max(values) * _FLOOR or 1
+
+
+def logarithms(values: Sequence[float]) -> list[float]:
+    floor = _floor(values)
+    return [math.log(max(value, 0) + floor) for value in values]
+
+
+def typical(values: Sequence[float]) -> float:
+    """The geometric mean, or the plain one where there is none."""
+    return math.exp(mean(logarithms(values))) if min(values) > 0 else mean(values)
+
+
+@attrs.frozen
+class Estimate:
+    shift: float
+    """The logarithm of new over base."""
+    variances: tuple[float, float]
+    counts: tuple[int, int]
+
+    @classmethod
+    def of(cls, logs: Sequence[float], bases: int) -> Self:
+        """`logs` has a value for each process, those of the base first."""
+        base, new = logs[:bases], logs[bases:]
+        return cls(mean(new) - mean(base), (_variance(base), _variance(new)), (len(base), len(new)))
+
+    @property
+    def error(self) -> float:
+        """The standard error. One process says nothing of the noise between processes."""
+        return math.sqrt(sum(self._parts())) if min(self.counts) > 1 else math.inf
+
+    def margin(self, tail: float) -> float:
+        if not 0 < self.error < math.inf:
+            return self.error
+        parts = self._parts()
+        weights = (part / sum(parts) for part in parts)
+        freedom = 1 / sum(w**2 / (n - 1) for w, n in zip(weights, self.counts, strict=True))
+        return self.error * critical_t(tail, min(_MOST_FREEDOM, int(freedom + 1e-9)))
+
+    def verdict(self, fail_over: float, compared: int) -> str:
+        """To claim a change, the risk is divided among all that was compared. To rule all out, it need not be."""
+        limit, margin = math.log1p(fail_over), self.margin(RISK / compared)
+        if self.shift - margin > limit:
+            return "worse"
+        if self.shift + margin < -limit:
+            return "better"
+        return "no_worse" if self.shift + self.margin(RISK / 2) <= limit else "unsure"
+
+    def processes_to_settle(self, fail_over: float, compared: int) -> int:
+        """How many a side would give a verdict, if the shift and the noise stayed as they are."""
+        low, high = min(self.counts), MOST_PROCESSES
+        while low < high:
+            count = (low + high) // 2
+            grown = attrs.evolve(self, counts=(max(count, self.counts[0]), max(count, self.counts[1])))
+            low, high = (count + 1, high) if grown.verdict(fail_over, compared) == "unsure" else (low, count)
+        return high
+
+    def _parts(self) -> list[float]:
+        return [variance / count for variance, count in zip(self.variances, self.counts, strict=True)]
+
+
+def _variance(values: Sequence[float]) -> float:
+    middle = mean(values)
+    return math.fsum((value - middle) ** 2 for value in values) / max(1, len(values) - 1)
