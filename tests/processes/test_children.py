@@ -36,7 +36,6 @@ def test_every_op_that_finished_in_a_worker_is_there_after_terminate(house, meth
     processes = {row["pid"]: row for row in report["processes"]}
     assert set(pids) <= processes.keys()
     assert processes[pids[-1]]["parent_pid"] == pids[-2]
-    assert processes[pids[0]]["status"] == "signalled"
     assert report["cpu_ms"] == pytest.approx(sum(row["cpu_ms"] for row in processes.values()), abs=0.1)
 
 
@@ -120,8 +119,6 @@ def test_a_fork_ends_its_stream_however_it_leaves(house):
             with open(os.open("broken", os.O_CREAT | os.O_WRONLY, 0o755), "w") as file:
                 file.write("no program")
             assert pickle.loads(pickle.dumps(os.execv)) is os.execv and os.execve in os.supports_fd
-            for _ in range(100):
-                os.WIFEXITED(0), os.getpid()
             fork("_exit", lambda: _exit(3))
             fork("exit", sys.exit)
             fork("exec", lambda: os.execvp("true", ["true"]))
@@ -134,6 +131,7 @@ def test_a_fork_ends_its_stream_however_it_leaves(house):
         ("_exit", "exit", "exec", "signal", "closed", "failed exec", "survived"), 1
     )
     assert any("(true, pid" in problem for problem in house.problems())
+    assert [row["status"] for row in house.report()["processes"]].count("signalled") == 1
 
 
 def test_a_child_that_is_killed_makes_the_bundle_incomplete(house):
@@ -310,6 +308,8 @@ def test_every_producer_starts_again_in_a_forked_child(house):
         "outer": (1, 0),
         "inner": (1, 0),
     }
+    for rows, key in ((house.report()["memory"]["runs"], "name"), (house.report()["run_counters"], "run")):
+        assert {(row[key], row["count"]) for row in rows} == {("outer", 1), ("inner", 1)}
     assert house.ops() == {"__main__.outer": 1}
     assert {run.parent for run in house.records("run")} == {0}
 

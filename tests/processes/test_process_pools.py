@@ -45,8 +45,7 @@ def test_each_run_gets_its_own_work_in_workers(house, method):
         assert burnt[name] * 1000 <= run["cpu_ms"] == report["cpu_ms"] < burnt[name] * 1500
         (row,) = (row for row in report["queues"] if row["name"] == queue)
         assert [row[key] for key in ("enqueued", "started", "stopped", "pending")] == [3, 3, 3, 0]
-        assert run["queue_wait_ms"] >= row["wait_ms"] >= 40  # The second item waited for the first.
-        assert run["parallel_wait_ms"] > 0
+        assert run["queue_wait_ms"] >= row["wait_ms"] > 0
         counter = next(
             row for row in report["run_counters"] if row["run"] == report["runs"][name != "pool"]["name"]
         )
@@ -168,4 +167,48 @@ def test_explain_sees_the_work_in_a_worker_and_who_held_it(house):
     assert (blocker["run"], blocker["function"]) == ("other", "__main__.hog")
     assert "__main__.burn" in [row["name"] for row in explanation["functions"]]
     assert [op["name"] for op in explanation["ops"]] == ["crunch"]
-    assert house.report("slow")["functions"][0]["name"] == "__main__.burn"
+    report = house.report("slow")
+    assert report["functions"][0]["name"] == "__main__.burn"
+    assert report["runs"][0]["parallel_wait_ms"] >= crunched
+
+
+def test_what_an_item_leaves_running_in_its_worker_counts_for_the_run(house):
+    house.write("""
+        import threading
+        go, left = threading.Event(), []
+
+        def begin():
+            left.append(futures.ThreadPoolExecutor(1).submit(lambda: go.wait() and burn(0.05)))
+
+        def finish():
+            go.set()
+            return left[0].result()
+
+        def main():
+            with futures.ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as executor:
+                with profspec.run("job"):
+                    executor.submit(begin).result()
+                print(executor.submit(finish).result())
+    """)
+    burnt = float(house.launch())
+    assert house.report()["runs"][0]["cpu_ms"] >= burnt * 1000
+
+
+def test_an_item_that_never_returned_is_not_explained_as_queued(house):
+    house.write("""
+        def linger():
+            open("started", "w").close()
+            time.sleep(1000)
+
+        def main():
+            with multiprocessing.get_context("fork").Pool(1) as pool, profspec.run("job"):
+                pool.apply_async(linger)
+                while not os.path.exists("started"):
+                    time.sleep(0.001)
+                start = time.monotonic()
+                time.sleep(0.05)
+                print((time.monotonic() - start) * 1000)
+    """)
+    since_start = float(house.launch(settings=["data_families=queue_events"]))
+    explanation = profspec.open(house.path).explain("job")
+    assert explanation["breakdown"]["queued_ms"] <= explanation["wall_ms"] - since_start

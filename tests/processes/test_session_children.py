@@ -1,6 +1,7 @@
 """A session's flush and end reach its live children, whatever its sink."""
 
 import json
+import sys
 
 import pytest
 
@@ -173,3 +174,42 @@ def test_a_session_leaves_no_descriptor_or_hook_behind(house):
             subprocess.run([sys.executable, "-c", "print('PROFSPEC' in open('/proc/self/environ').read())"], env={})
     """)
     assert house.python() == "False\n"
+
+
+def test_a_call_that_the_interpreter_has_specialised_is_still_seen(house):
+    house.write("""
+        def spawn(times):
+            for _ in range(times):
+                os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
+                subprocess.run(["/bin/true"], start_new_session=True)
+
+        def main():
+            spawn(15)
+            with profspec.session(OPS, output="out.pspec"):
+                spawn(40)
+    """)
+    house.python()
+    (problem,) = house.problems()
+    assert problem.startswith("80 child processes were not profiled (true, pid ")
+
+
+def test_a_child_follows_the_pieces_of_a_rotated_capture(house):
+    house.write("""
+        def main():
+            options = {**OPS, "output": {"rotate_size": "64 KiB", "flush_interval": "1 h"}}
+            with profspec.session(options, output="out.pspec") as session:
+                for _ in range(3):
+                    with multiprocessing.get_context("fork").Pool(1) as pool:
+                        for _ in range(2):
+                            pool.apply(mark, ("child",))
+                            for _ in range(4):
+                                with profspec.op("filler", attributes={"text": "x" * 20_000}):
+                                    pass
+                            session.flush()
+    """)
+    house.python()
+    pieces = sorted(map(str, house.folder.glob("out*.pspec")))
+    assert len(pieces) > 3
+    report = json.loads(house.call(sys.executable, "-m", "profspec", "report", "--json", *pieces))
+    assert {op["name"]: op["count"] for op in report["ops"]} == {"child": 6, "filler": 24}
+    assert (report["health"]["complete"], report["health"]["problems"]) == (True, [])

@@ -246,7 +246,7 @@ def begin_in_child(plan: Plan, descent: Descent) -> LiveCapture | None:
     """None if the session is over, or this process cannot meet the plan. The bundle then says why."""
     orders, board, capture = descent.orders, descent.board, None
     try:
-        if not orders.still_stand() or (board and not board.take_seat()):
+        if not (board.take_seat() if board else orders.still_stand()):
             return None
         capture = LiveCapture(
             plan, SharedFileSink(orders.output), run=None, whole_program=False, descent=descent

@@ -57,6 +57,29 @@ def host_devices(connect: int, /) -> None:
 
 def recorder_address(recorder: Recorder, /) -> int: ...
 
+# Runtimes
+
+def write_onnx_nodes(
+    recorder: Recorder, run: object, profile: bytes, origin: int, parent: int, model_as_json: str, /
+) -> tuple[int, int, int] | None:
+    """Returns the inference's start, wall time and thread; or None, with nothing written, for an unusual profile."""
+
+def write_node(
+    recorder: Recorder,
+    run: object,
+    name: str,
+    start: int,
+    wall_ns: int,
+    id: int,
+    parent: int,
+    thread: int,
+    category: str,
+    attributes_as_json: str,
+    /,
+) -> None: ...
+def watch_moves(watcher: object, /) -> None:
+    """Calls its `moved(run, in_item, parting)`, `run_ended()` and `tick()`. None ends that."""
+
 # Forking
 
 def park_threads() -> None: ...
@@ -84,6 +107,7 @@ def hold_signals(hold: bool, /) -> None:
 
 def watch_signals_again(over_handler: bool, /) -> None: ...
 def environment() -> list[bytes]: ...
+def memory_file() -> int: ...
 def free_range(fd: int, start: int, end: int, /) -> bool: ...
 
 @final

@@ -79,8 +79,8 @@ class Family:
             return Birth(self, id, None, "the session did not outlive the exec")
         try:
             common = self._common_descent()
-        except OSError as error:
-            return Birth(self, id, None, f"the session could not be handed over ({error.strerror})")
+        except Exception as error:
+            return Birth(self, id, None, f"the session could not be handed over ({error})")
         if common is None:
             return Birth(self, id, None, "the session was ending")
         parent: dict[str, str | int] = {"stream": self.stream, "child": id, "pid": os.getpid()}

@@ -19,7 +19,7 @@ _PAGE = 1 << 16
 
 class Post:
     def __init__(self) -> None:
-        self._fd = _move_high(os.memfd_create("profspec-children"))
+        self._fd = _move_high(_native.memory_file())
         try:
             self.board = _native.Board(self._fd, True)
         except OSError:

@@ -239,6 +239,13 @@ static PyObject *leave(PyObject *self, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
+// A Python that was built for an old C library lacks os.memfd_create.
+static PyObject *memory_file(PyObject *module, PyObject *unused) {
+    enum { CLOSE_ON_EXEC = 1 };
+    long fd = syscall(SYS_memfd_create, "profspec-children", CLOSE_ON_EXEC);
+    return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+}
+
 static PyObject *free_range(PyObject *module, PyObject *arguments) {
     int fd;
     long long start, end;
@@ -265,6 +272,10 @@ static PyTypeObject BoardType = {
 };
 
 int boards_init(PyObject *module) {
-    static PyMethodDef functions[] = {{"free_range", free_range, METH_VARARGS}, {NULL}};
+    static PyMethodDef functions[] = {
+        {"memory_file", memory_file, METH_NOARGS},
+        {"free_range", free_range, METH_VARARGS},
+        {NULL},
+    };
     return PyModule_AddType(module, &BoardType) < 0 ? -1 : PyModule_AddFunctions(module, functions);
 }

@@ -30,7 +30,8 @@ static void die_of(int number) {
 // Python cannot see this handler, so signal.getsignal still answers SIG_DFL.
 static void on_signal(int number, siginfo_t *info, void *context) {
     int error = errno;
-    if (number == SIGTERM) termination = *info;
+    // A library that chains to this handler may pass the number alone.
+    if (number == SIGTERM && displaced.sa_flags & SA_SIGINFO) termination = *info;
     if (getpid() != watched_process || !writer.wanted || atomic_exchange(&ending_signal, number)) {
         die_of(number);
     } else {
