@@ -1,4 +1,7 @@
-"""profspec's contract: profiles, families, filters, errors, and the protocols that a backend implements."""
+"""profspec's contract: profiles, families, filters, errors, and the protocols that a backend implements.
+
+PYTEST_DONT_REWRITE: pytest would warn that this package of a plugin was imported before it, as under `profspec run`.
+"""
 
 from importlib import import_module
 from typing import Any

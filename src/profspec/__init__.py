@@ -1,4 +1,7 @@
-"""profspec: say in YAML what you want measured, and get exactly that or a refusal."""
+"""profspec: say in YAML what you want measured, and get exactly that or a refusal.
+
+PYTEST_DONT_REWRITE: pytest would warn that this package of a plugin was imported before it, as under `profspec run`.
+"""
 
 __version__ = "0.1.0"
 
@@ -79,3 +82,10 @@ else:
 
     def __dir__():
         return __all__
+
+
+def load_ipython_extension(shell: object) -> None:
+    """IPython calls this for `%load_ext profspec`."""
+    from profspec.integrations.ipython import register
+
+    register(shell)

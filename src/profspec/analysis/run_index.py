@@ -125,6 +125,10 @@ class RunIndex:
             if run > 0 and (state := index.state(run)):
                 yield state
 
+    def enclosing(self, id: int) -> list[tuple["RunIndex", int]]:
+        """The index and the id of the run, then of those around it."""
+        return [(index, run) for index, run in self._outwards(id) if run > 0 and index.state(run)]
+
     def _outwards(self, id: int) -> Iterator[tuple["RunIndex", int]]:
         index, seen = self, set()
         while id and (index, id) not in seen:

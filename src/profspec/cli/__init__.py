@@ -21,6 +21,7 @@ _COMMANDS = {
     "report": ("report", "show a bundle's health, then where time and memory went"),
     "explain": ("explain", "say why the slowest run was slow"),
     "compare": ("compare", "say what changed between two groups of bundles, with confidence"),
+    "gate": ("gate", "check bundles against the budgets of a profile"),
     "export": ("export", "write a bundle in another tool's format"),
     "query": ("query", "run SQL over bundles"),
     "completion": ("completion", "print a script that completes profspec's commands in a shell"),

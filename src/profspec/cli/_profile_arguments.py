@@ -6,11 +6,11 @@ from profiling_spec.loading import load, parse_settings
 from profiling_spec.options import ProfileOptions
 
 
-def add_profile_arguments(parser: argparse.ArgumentParser) -> None:
+def add_profile_arguments(parser: argparse.ArgumentParser, otherwise: str = "cpu_light") -> None:
     parser.add_argument(
         "--profile-config",
         metavar="PROFILE",
-        help="a YAML file or a ready profile's name (default: $PROFSPEC_PROFILE_CONFIG, else cpu_light)",
+        help=f"a YAML file or a ready profile's name (default: $PROFSPEC_PROFILE_CONFIG, else {otherwise})",
     )
     parser.add_argument(
         "--set",

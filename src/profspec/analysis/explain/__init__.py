@@ -1,6 +1,6 @@
 """Why a run was slow: the dict that `profspec explain --json` prints."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from profspec.analysis.call_tree import CallTree
@@ -16,7 +16,7 @@ from profspec.analysis.scope import Scope, begin_field
 from profspec.analysis.sections.health import Health
 from profspec.bundle.reader import BundleReader
 
-__all__ = ["explain", "explain_runs"]
+__all__ = ["explain", "explain_runs", "explain_slowest"]
 
 _LEAD_IN = 5_000_000_000
 """How far back a delay before a run's start is looked for."""
@@ -41,6 +41,15 @@ def explain_runs(readers: Sequence[BundleReader], runs: Sequence[tuple[int, int]
         return []
     scope = Scope(readers)
     return _explain_all(scope, choice.by_id(scope, runs))
+
+
+def explain_slowest(
+    readers: Sequence[BundleReader], names: Collection[str], count: int
+) -> list[dict[str, Any]]:
+    """Explain the slowest few of the finished runs that have one of these names."""
+    scope = Scope(readers)
+    keys = choice.slowest_few(scope, names, count)
+    return _explain_all(scope, choice.by_id(scope, keys)) if keys else []
 
 
 def _explain_all(scope: Scope, chosen: Sequence[choice.Found]) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Which run to explain, and which to set beside it."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
@@ -42,6 +43,11 @@ def slowest(scope: Scope, name: str | None) -> tuple[Found, Found]:
     if not best:
         raise UnknownRunError(_why_none(scope, name))
     return best.get(True) or best[False], max(best.values(), key=lambda found: found.run.wall_ns)
+
+
+def slowest_few(scope: Scope, names: Collection[str], count: int) -> list[tuple[int, int]]:
+    runs = ((wall, (stream, id)) for stream, id, _, wall, _ in _finished(scope, names))
+    return [key for _, key in heapq.nlargest(count, runs)]
 
 
 def _why_none(scope: Scope, name: str | None) -> str:
