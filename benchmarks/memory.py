@@ -21,7 +21,11 @@ SHARE = "exact: added time / memray's"
 
 
 def frames() -> None:
-    random = np.random.default_rng(1)
+    for seed in range(5):
+        one_frame(np.random.default_rng(seed))
+
+
+def one_frame(random: np.random.Generator) -> None:
     frame = pd.DataFrame({"key": random.integers(0, 500, 100_000), "value": random.random(100_000)})
     frame["label"] = pd.Series([f"row {key}" for key in frame["key"].tolist()[:20_000]] * 5, dtype=object)
     means = frame.groupby("key")["value"].mean().rename("mean").reset_index()
@@ -62,7 +66,7 @@ def main() -> None:
             "tracemalloc": traced,
         }
         for name, work in {**WORKLOADS, "NumPy and pandas": frames}.items():
-            ratios = paired_ratios(work, light, pairs=21)
+            ratios = paired_ratios(work, light, pairs=15)
             ratios |= {key: n for key, n in paired_ratios(work, heavy, pairs=5).items() if key != CONTROL}
             ratios[SHARE] = (ratios[EXACT] - 1) / (ratios[MEMRAY] - 1)
             show(f"{name}: time over that without", ratios, {SAMPLED: 1.05, DEFAULT: 1.05, SHARE: 0.5})

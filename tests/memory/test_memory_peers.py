@@ -3,7 +3,8 @@
 import pytest
 
 JOB = """
-    import tracemalloc
+    import sys, tracemalloc
+    sys.modules["pyarrow"] = None  # It has an allocator of its own, which tracemalloc does not see.
     import memray, numpy as np, pandas as pd, profspec
 
     def job():
@@ -42,17 +43,23 @@ def test_totals_agree_on_a_numpy_and_pandas_job(python):
     assert sampled == pytest.approx(exact, rel=0.05)
 
 
-def test_a_session_beside_memray_fails_by_name_and_the_program_runs_on(python):
+def test_beside_memray_a_session_is_refused_or_fails_by_name_and_the_program_runs_on(python):
     program = """
         import memray, profspec
-        with memray.Tracker("rival.bin"):
-            try:
-                with profspec.session("memory", output="out.pspec"):
-                    pass
-            except profspec.ProfspecError as error:
-                print("memray" in str(error))
-        with profspec.session("memory", output="later.pspec"):
+        def session():
+            return profspec.session("memory", sink=profspec.MemorySink())
+        try:
+            with memray.Tracker("first.bin"), session():
+                print("began")
+        except profspec.UnsupportedSelectionError as error:
+            print("memray" in str(error))
+        try:
+            with session(), memray.Tracker("second.bin"):
+                pass
+        except profspec.SessionFailedError as error:
+            print("memray" in str(error))
+        with profspec.run("later", profile="memory") as run:
             kept = bytes(1 << 20)
-        print(profspec.open("later.pspec").report()["memory"]["leaked_bytes"] >> 20)
+        print(run.bundle.report()["memory"]["leaked_bytes"] >> 20)
     """
-    assert python(program).split() == ["True", "1"]
+    assert python(program).split() == ["True", "True", "1"]

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterator
 
-from profiling_spec.errors import Problem
+from profiling_spec.errors import Problem, UnsupportedSelectionError
 from profiling_spec.families import DataFamily
 from profiling_spec.producer import Assignment, Capabilities, Capture, ProducerContext
 
@@ -37,13 +37,16 @@ class _Book:
         self._native = _native
         self._recorder, self._native_recorder = context.recorder, native_recorder(context)
         self._arenas = arenas.ArenaReader(context)
-        self._unreachable = 0
-        stride = context.assignment.options.memory.sample_bytes
-        unreachable = _native.start_memory(
-            self._native_recorder, stride, arenas.REGISTERED, self._arenas.at_edge
-        )
+        options = context.assignment.options
+        if libraries := _native.start_memory(
+            self._native_recorder, options.memory.sample_bytes, arenas.REGISTERED, self._arenas.at_edge
+        ):
+            _native.stop_memory(self._native_recorder)
+            problem = Problem(
+                "data_families", _rival(libraries), "use one tool at a time", value="memory_events"
+            )
+            raise UnsupportedSelectionError([problem], options.name)
         self._arenas.open()
-        self._note_unreachable(unreachable)
 
     def flush(self) -> None:
         self._arenas.write()
@@ -55,16 +58,16 @@ class _Book:
 
     def stop(self) -> None:
         self._arenas.close()
-        self._note_unreachable(self._native.stop_memory(self._native_recorder))
+        if libraries := self._native.stop_memory(self._native_recorder):
+            self._recorder.fail(_rival(libraries))
 
     def abandon(self) -> None:
         self._arenas.close()
         self._native.stop_memory(self._native_recorder)
 
-    def _note_unreachable(self, libraries: int) -> None:
-        if libraries and not self._unreachable:
-            self._unreachable = libraries
-            self._recorder.fail(
-                f"another tool, such as memray or heaptrack, has redirected the calls to malloc in {libraries} "
-                "of the loaded libraries, so their allocations and frees cannot be seen; use one tool at a time"
-            )
+
+def _rival(libraries: int) -> str:
+    return (
+        f"another tool, such as memray, has redirected the calls to malloc in {libraries} of the loaded libraries, "
+        "so their allocations and frees cannot be seen"
+    )

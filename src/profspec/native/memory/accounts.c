@@ -1,7 +1,6 @@
 #include "memory/accounts.h"
 
 #include "memory/guard.h"
-#include "record/audience.h"
 
 #define LEVEL_SPACING (5 * MILLISECOND)
 enum { LEVEL_STEP_BYTES = 64 << 10, MAX_LEVELS = 4096 };
@@ -40,7 +39,7 @@ Account *account_open(void **slot, Book *book, Account *outer) {
 }
 
 Account *account_of_run(Book *book, Run *run) {
-    if (!run || !recorder_hears(book->recorder, run)) return &book->whole;
+    if (!run || !book_hears(book, run)) return &book->whole;
     Account *account = account_in(run->slots[SLOT_MEMORY], book);
     if (account) return account;
     Account *outer = account_of_run(book, run->parent);
@@ -101,7 +100,7 @@ void site_release(Site *site) {
     }
 }
 
-static Changes *changes_of(Site *site) {
+static inline Changes *changes_of(Site *site) {
     Book *book = site->account->book;
     if (!site->changed && !site->account->unwritten) {
         site->changed = true;
@@ -119,55 +118,55 @@ static Changes *changes_of(Site *site) {
 }
 
 // True at a new peak.
-static bool tally_add(Tally *tally, Amount amount) {
-    tally->allocated += amount.requested;
-    tally->allocations += amount.count;
-    if ((tally->in_use += amount.in_use) > tally->peak_in_use) tally->peak_in_use = tally->in_use;
-    if ((tally->requested += amount.requested) <= tally->peak_requested) return false;
+static bool tally_add(Tally *tally, const Amount *amount) {
+    tally->allocated += amount->requested;
+    tally->allocations += amount->count;
+    if ((tally->in_use += amount->in_use) > tally->peak_in_use) tally->peak_in_use = tally->in_use;
+    if ((tally->requested += amount->requested) <= tally->peak_requested) return false;
     tally->peak_requested = tally->requested;
     return true;
 }
 
-static void tally_take(Tally *tally, Amount amount) {
-    tally->frees += amount.count;
-    tally->requested -= amount.requested;
-    tally->in_use -= amount.in_use;
+static void tally_take(Tally *tally, const Amount *amount) {
+    tally->frees += amount->count;
+    tally->requested -= amount->requested;
+    tally->in_use -= amount->in_use;
 }
 
-static void follow_level(Book *book) {
+static inline void follow_level(Book *book) {
     int64_t requested = book->whole.tally.requested;
     if (requested > book->level_highest) book->level_highest = requested;
     if (llabs(requested - book->level_requested) >= LEVEL_STEP_BYTES) book_note_level(book, clock_now());
 }
 
-void charge(Site *site, Account *op, Amount amount) {
+void charge(Site *site, Account *op, const Amount *amount) {
     Book *book = site->account->book;
     tally_add(&book->allocators[site->name.allocator], amount);
     for (; op; op = op->outer) tally_add(&op->tally, amount);
     for (; site; site = site->outer) {
         Changes *changes = changes_of(site);
-        changes->allocated += amount.requested;
-        changes->allocations += amount.count;
-        changes->padding += amount.in_use - amount.requested;
-        changes->estimated += amount.estimated ? amount.requested : 0;
-        changes->since_peak += amount.requested;
-        site->live += amount.requested;
+        changes->allocated += amount->requested;
+        changes->allocations += amount->count;
+        changes->padding += amount->in_use - amount->requested;
+        changes->estimated += amount->estimated ? amount->requested : 0;
+        changes->since_peak += amount->requested;
+        site->live += amount->requested;
         site->account->peaks += tally_add(&site->account->tally, amount);
     }
     follow_level(book);
 }
 
-void refund(Site *site, Account *op, Amount amount) {
+void refund(Site *site, Account *op, const Amount *amount) {
     Book *book = site->account->book;
     if (!book->recorder) return;
     tally_take(&book->allocators[site->name.allocator], amount);
     for (; op; op = op->outer) tally_take(&op->tally, amount);
     for (; site; site = site->outer) {
         Changes *changes = changes_of(site);
-        changes->freed += amount.requested;
-        changes->frees += amount.count;
-        changes->since_peak -= amount.requested;
-        site->live -= amount.requested;
+        changes->freed += amount->requested;
+        changes->frees += amount->count;
+        changes->since_peak -= amount->requested;
+        site->live -= amount->requested;
         tally_take(&site->account->tally, amount);
     }
     follow_level(book);

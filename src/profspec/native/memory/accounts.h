@@ -5,12 +5,12 @@
 #include "follow/track.h"
 #include "memory/held.h"
 #include "memory/sieve.h"
+#include "record/audience.h"
 
 // Of one block, or of all that a sampled one stands for.
 typedef struct {
-    int64_t requested, in_use;
-    int64_t count : 63;
-    uint64_t estimated : 1;
+    int64_t requested, in_use, count;
+    bool estimated;
 } Amount;
 
 typedef struct {
@@ -77,6 +77,10 @@ typedef struct Book {
 
 extern Buffer books;  // Of Book *: the open ones. Changed only with the GIL as well.
 
+static inline bool book_hears(const Book *book, const Run *run) {
+    return !book->recorder->of_one_run || recorder_hears(book->recorder, run);
+}
+
 Book *book_of(const Recorder *recorder);
 void book_note_level(Book *book, int64_t now);
 
@@ -94,6 +98,6 @@ Site *site_in(Account *account, SiteName name);  // With a new reference. NULL i
 void site_release(Site *site);
 
 // `op` may be NULL.
-void charge(Site *site, Account *op, Amount amount);
-void refund(Site *site, Account *op, Amount amount);
+void charge(Site *site, Account *op, const Amount *amount);
+void refund(Site *site, Account *op, const Amount *amount);
 void mark_untouched(Site *site, int64_t bytes);

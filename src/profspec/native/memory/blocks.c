@@ -1,26 +1,78 @@
+// Addresses are grouped in zones, and entries handed out in order. Blocks that are allocated together thus stay
+// together in the processor's cache, as they would not in one hash table.
 #include "memory/blocks.h"
 
 #include <sys/mman.h>
 
-enum { FIRST_CAPACITY = 1024, LARGE_BYTES = 4 << 20, PAGES_AT_ONCE = 4096 };
+enum { ZONE_BYTES = 1024, PLACE_BYTES = 16, FIRST_POOL_BYTES = 64 << 10, FEW_BLOCKS = 1024 };
+enum { LARGE_BYTES = 4 << 20, PAGES_AT_ONCE = 4096 };
+
+// Both begin with the link that a pool uses once they are free.
+typedef struct {
+    uint32_t next;  // At the same place.
+    Block block;    // Its address is 0 while the entry is free.
+} Entry;
+
+typedef struct {
+    uint32_t count;
+    uint32_t first[ZONE_BYTES / PLACE_BYTES];
+} Zone;
+
+// Items by index, from 1. Mapped by itself, so that it grows without a copy and is no part of what malloc holds.
+typedef struct {
+    size_t item_bytes, mapped;
+    char *items;
+    uint32_t used, spare;
+} Pool;
 
 uint8_t block_filter[FILTER_SIZE];
 
-static Block *table;  // Mapped by itself, so that it is no part of what malloc holds.
-static size_t capacity, count;
+static Pool entries = {sizeof(Entry)}, zones = {sizeof(Zone)};
+static Map zone_indices;
+static size_t count;
+static bool filter_overflowed;
 static Map large;  // How many blocks at each address are worth a look at their pages.
 
-static size_t home_of(uintptr_t address) { return mix(address) & (capacity - 1); }
-static size_t after(size_t at) { return (at + 1) & (capacity - 1); }
+static Entry *entry_at(uint32_t index) { return (Entry *)entries.items + index; }
+static Zone *zone_at(uintptr_t index) { return (Zone *)zones.items + index; }
+static uint64_t zone_key(uintptr_t address) { return address / ZONE_BYTES + 1; }
+static uint32_t *first_in(Zone *zone, uintptr_t address) { return &zone->first[address % ZONE_BYTES / PLACE_BYTES]; }
+
+static bool pool_grow(Pool *pool) {
+    size_t bytes = pool->mapped ? pool->mapped * 2 : FIRST_POOL_BYTES;
+    void *items = pool->items ? mremap(pool->items, pool->mapped, bytes, MREMAP_MAYMOVE)
+                              : mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (items == MAP_FAILED) return false;
+    pool->items = items;
+    pool->mapped = bytes;
+    return true;
+}
+
+// 0 if memory ran out.
+static inline uint32_t pool_take(Pool *pool) {
+    uint32_t index = pool->spare;
+    if (index) {
+        pool->spare = *(uint32_t *)(pool->items + index * pool->item_bytes);
+        return index;
+    }
+    bool room = ((size_t)pool->used + 2) * pool->item_bytes <= pool->mapped || pool_grow(pool);
+    return room && pool->used < UINT32_MAX ? ++pool->used : 0;
+}
+
+static inline void pool_return(Pool *pool, uint32_t index) {
+    *(uint32_t *)(pool->items + index * pool->item_bytes) = pool->spare;
+    pool->spare = index;
+}
 
 // A temporary address, as during a realloc, is odd.
-static bool is_large(const Block *block) {
+static inline bool is_large(const Block *block) {
     return block->amount.requested >= LARGE_BYTES && !block->amount.estimated && !(block->address & 1);
 }
 
-static void count_block(const Block *block, int step) {
+static inline void count_block(const Block *block, int step) {
     uint8_t *filter = filter_of(block->address);
-    if (*filter < UINT8_MAX) __atomic_store_n(filter, *filter + step, __ATOMIC_RELAXED);  // A full one stays full.
+    if (*filter < UINT8_MAX) __atomic_store_n(filter, *filter + step, __ATOMIC_RELAXED);
+    filter_overflowed |= *filter == UINT8_MAX;  // It then stays full.
     count += (size_t)step;
     block->site->account->book->blocks += step;
     if (!is_large(block)) return;
@@ -28,104 +80,104 @@ static void count_block(const Block *block, int step) {
     if ((intptr_t)sharers > 0) map_put(&large, block->address, sharers);
 }
 
-static void place(const Block *block) {
-    size_t at = home_of(block->address);
-    while (table[at].address) at = after(at);
-    table[at] = *block;
+static Zone *zone_for(uintptr_t address) {
+    uintptr_t index = map_get(&zone_indices, zone_key(address));
+    if (index) return zone_at(index);
+    if (!(index = pool_take(&zones)) || !map_put(&zone_indices, zone_key(address), index)) return NULL;
+    zone_at(index)->count = 0;
+    return zone_at(index);
 }
 
-// Moves the blocks of open books to a new table.
-static bool rebuild(size_t new_capacity) {
-    Block *old = table, *fresh = NULL;
-    size_t old_capacity = capacity;
-    if (new_capacity) {
-        fresh = mmap(NULL, new_capacity * sizeof *table, PROT_READ | PROT_WRITE,
-                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-        if (fresh == MAP_FAILED) return false;
-    }
-    table = fresh;
-    capacity = new_capacity;
-    for (Block *block = old; block && block < old + old_capacity; block++) {
-        if (!block->address) continue;
-        if (block->site->account->book->recorder) {
-            place(block);
-        } else {
-            count_block(block, -1);
-            block_forget(*block);
-        }
-    }
-    if (old) munmap(old, old_capacity * sizeof *old);
-    return true;
-}
-
-void block_keep(Block block) {
-    if (count * 3 >= capacity * 2 && !rebuild(capacity ? capacity * 2 : FIRST_CAPACITY)) {
-        block.site->account->book->exhausted = true;
+void block_keep(const Block *block) {
+    Zone *zone = zone_for(block->address);
+    uint32_t index = zone ? pool_take(&entries) : 0;
+    if (!index) {
+        block->site->account->book->exhausted = true;
         return block_forget(block);
     }
-    place(&block);
-    count_block(&block, 1);
+    uint32_t *first = first_in(zone, block->address);
+    *entry_at(index) = (Entry){*first, *block};
+    *first = index;
+    zone->count++;
+    count_block(block, 1);
 }
 
-bool block_take(uintptr_t address, Block *block) {
-    if (!count) return false;
-    size_t gap = home_of(address);
-    for (; table[gap].address != address; gap = after(gap))
-        if (!table[gap].address) return false;
-    *block = table[gap];
-    for (size_t at = after(gap), mask = capacity - 1; table[at].address; at = after(at)) {
-        if (((at - home_of(table[at].address)) & mask) < ((at - gap) & mask)) continue;
-        table[gap] = table[at];
-        gap = at;
-    }
-    table[gap].address = 0;
+// Takes the block at this address; with `only`, that very entry.
+static inline bool take(uintptr_t address, uint32_t only, Block *block) {
+    uintptr_t zone_index = map_get(&zone_indices, zone_key(address));
+    if (!zone_index) return false;
+    uint32_t *link = first_in(zone_at(zone_index), address);
+    while (*link && (only ? *link != only : entry_at(*link)->block.address != address)) link = &entry_at(*link)->next;
+    uint32_t index = *link;
+    if (!index) return false;
+    Entry *entry = entry_at(index);
+    *block = entry->block;
+    *link = entry->next;
+    entry->block.address = 0;
+    pool_return(&entries, index);
+    if (!--zone_at(zone_index)->count) pool_return(&zones, (uint32_t)map_take(&zone_indices, zone_key(address)));
     count_block(block, -1);
     return true;
 }
 
-void block_forget(Block block) {
-    account_release(block.op);
-    site_release(block.site);
+bool block_take(uintptr_t address, Block *block) { return take(address, 0, block); }
+
+void block_forget(const Block *block) {
+    if (block->op) account_release(block->op);
+    site_release(block->site);
 }
 
-void block_check_pages(Block block) {
-    if (!is_large(&block)) return;
+void block_check_pages(const Block *block) {
+    if (!is_large(block)) return;
     static unsigned char resident[PAGES_AT_ONCE];
-    uintptr_t page = (uintptr_t)getpagesize(), from = (block.address + page - 1) / page;
+    uintptr_t page = (uintptr_t)getpagesize(), from = (block->address + page - 1) / page;
+    uintptr_t to = (block->address + (uintptr_t)block->amount.requested) / page;
     int64_t missing = 0;
-    for (uintptr_t to = (block.address + (uintptr_t)block.amount.requested) / page; from < to; from += PAGES_AT_ONCE) {
+    for (; from < to; from += PAGES_AT_ONCE) {
         size_t pages = to - from < PAGES_AT_ONCE ? to - from : PAGES_AT_ONCE;
         if (mincore((void *)(from * page), pages * page, resident)) return;
         for (size_t index = 0; index < pages; index++) missing += !(resident[index] & 1);
     }
-    mark_untouched(block.site, missing * (int64_t)page);
+    mark_untouched(block->site, missing * (int64_t)page);
 }
 
 void blocks_check_pages(const Book *book) {
-    MAP_EACH(entry, &large)
-        for (size_t at = home_of(entry->key); table[at].address; at = after(at))
-            if (table[at].address == entry->key && table[at].site->account->book == book) block_check_pages(table[at]);
-}
-
-void blocks_sweep(void) {
-    size_t wanted = 0, fitting = FIRST_CAPACITY;
-    BUFFER_EACH(Book *, book, &books) wanted += (size_t)(*book)->blocks;
-    while (fitting < wanted * 3) fitting *= 2;
-    if (books.length) {
-        if (count > 2 * wanted + FIRST_CAPACITY) rebuild(fitting);
-    } else if (capacity) {
-        bool may_be_full = count >= UINT8_MAX || capacity > FIRST_CAPACITY;
-        rebuild(0);
-        map_free(&large);
-        if (may_be_full) memset(block_filter, 0, sizeof block_filter);
+    MAP_EACH(place, &large) {
+        Zone *zone = zone_at(map_get(&zone_indices, zone_key(place->key)));
+        for (uint32_t index = *first_in(zone, place->key); index; index = entry_at(index)->next) {
+            const Block *block = &entry_at(index)->block;
+            if (block->address == place->key && block->site->account->book == book) block_check_pages(block);
+        }
     }
 }
 
 void blocks_abandon(void) {
-    if (capacity) memset(block_filter, 0, sizeof block_filter);
-    table = NULL;
-    capacity = count = 0;
-    large = (Map){0};
+    if (count || filter_overflowed) memset(block_filter, 0, sizeof block_filter);
+    entries = (Pool){sizeof(Entry)};
+    zones = (Pool){sizeof(Zone)};
+    zone_indices = large = (Map){0};
+    count = 0;
+    filter_overflowed = false;
 }
 
-int64_t blocks_own_bytes(void) { return (int64_t)(capacity * sizeof *table); }
+void blocks_sweep(void) {
+    size_t wanted = 0;
+    BUFFER_EACH(Book *, book, &books) wanted += (size_t)(*book)->blocks;
+    if (books.length && count <= 2 * wanted + FEW_BLOCKS) return;
+    for (uint32_t index = entries.used; index; index--) {
+        Block block = entry_at(index)->block;
+        if (block.address && !block.site->account->book->recorder && take(block.address, index, &block))
+            block_forget(&block);
+    }
+    if (books.length) return;
+    if (entries.items) munmap(entries.items, entries.mapped);
+    if (zones.items) munmap(zones.items, zones.mapped);
+    map_free(&zone_indices);
+    map_free(&large);
+    blocks_abandon();
+}
+
+int64_t blocks_own_bytes(void) {
+    size_t pooled = entries.used * sizeof(Entry) + zones.used * sizeof(Zone);
+    return (int64_t)(pooled + zone_indices.capacity * sizeof(MapEntry));
+}

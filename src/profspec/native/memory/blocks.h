@@ -21,11 +21,11 @@ static inline uint8_t *filter_of(uintptr_t address) {
 // Lets most frees pass without the lock.
 static inline bool block_may_be_known(const void *address) { return RACY(*filter_of((uintptr_t)address)); }
 
-void block_keep(Block block);  // Takes its references. If memory ran out, its book is marked.
+void block_keep(const Block *block);  // Takes its references. If memory ran out, its book is marked.
 bool block_take(uintptr_t address, Block *block);
-void block_forget(Block block);  // Releases the references of one that was taken.
+void block_forget(const Block *block);  // Releases the references of one that was taken.
 
-void block_check_pages(Block block);  // Notes how much of it is not resident, if it is large.
+void block_check_pages(const Block *block);  // Notes how much of it is not resident, if it is large.
 void blocks_check_pages(const Book *book);
 
 void blocks_sweep(void);  // Forgets the blocks of closed books, if they are many.

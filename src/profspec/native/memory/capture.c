@@ -92,10 +92,8 @@ static PyObject *stop(PyObject *module, PyObject *object) {
     if (!recorder) return NULL;
     Book *book = book_of(recorder);  // A forked child has none.
     PyObject *arenas = book ? book->arenas : NULL, *on_edge = book ? book->on_edge : NULL;
-    if (book && memory_lock()) {
-        blocks_check_pages(book);
-        memory_unlock();
-        rows_write(recorder);
+    if (book) {
+        rows_write(recorder, true);
         if (memory_lock()) {
             close_book(book);
             memory_unlock();

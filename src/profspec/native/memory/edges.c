@@ -46,7 +46,7 @@ static ProcessFigures process_figures(const Book *book, int64_t resident) {
 }
 
 static bool keeps(const Book *book, const Edge *edge) {
-    return book->recorder && recorder_hears(book->recorder, edge->run) &&
+    return book->recorder && book_hears(book, edge->run) &&
            !(edge->op && recorder_mutes(book->recorder, edge->run));
 }
 

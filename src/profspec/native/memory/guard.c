@@ -1,28 +1,42 @@
 #include "memory/guard.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
-
-#include "support/clock.h"
 
 __thread MemoryThread memory_thread __attribute__((tls_model("initial-exec")));
 int memory_generation;
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+enum { SPINS = 200, NAP_NS = 20000 };
+
+static atomic_bool taken;
 static atomic_int closures, inside_gate;
 static pid_t process;
 static void (*reset)(void);
 
+// By a system call, since libc's wrapper would make `free` a point where a thread can be cancelled.
+void nap(void) { syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &(struct timespec){0, NAP_NS}, NULL); }
+
+// It is taken twice for each block, and a mutex costs twice as much. Napping lets a holder that lost its core go on.
+static __attribute__((noinline)) void await_lock(void) {
+    int error = errno;
+    for (int tries = 0; atomic_load_explicit(&taken, memory_order_relaxed) || atomic_exchange(&taken, true); tries++)
+        if (tries >= SPINS) nap();
+    errno = error;
+}
+
 bool memory_lock(void) {
     if (memory_thread.locked || (closures && getpid() != process)) return false;
     memory_thread.locked = true;
-    pthread_mutex_lock(&mutex);
+    if (atomic_exchange_explicit(&taken, true, memory_order_acquire)) await_lock();
     return true;
 }
 
 void memory_unlock(void) {
-    pthread_mutex_unlock(&mutex);
+    atomic_store_explicit(&taken, false, memory_order_release);
     memory_thread.locked = false;
 }
 
@@ -38,7 +52,7 @@ void gate_leave(void) { inside_gate--; }
 
 static void close_gate(void) {
     closures++;
-    while (inside_gate) clock_sleep(20000);
+    while (inside_gate) nap();
 }
 
 static void open_gate(void) { closures--; }
@@ -49,7 +63,7 @@ void gate_drain(void) {
 }
 
 static void in_child(void) {
-    mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    taken = false;
     process = getpid();
     memory_generation++;
     reset();

@@ -27,6 +27,7 @@ void memory_unlock(void);
 bool gate_enter(void);
 void gate_leave(void);
 void gate_drain(void);  // Returns once all who had entered have left.
+void nap(void);
 
 extern int memory_generation;  // Differs in a forked child, where older state may be half changed and is left alone.
 void guard_init(void (*reset_in_child)(void));

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "memory/guard.h"
-#include "support/clock.h"
+#include "support/buffer.h"
 #include "support/map.h"
 
 #if defined(__x86_64__)
@@ -23,11 +23,23 @@ enum { CALL_SLOT = -1, ADDRESS_SLOT = -2, DATA_POINTER = -3 };  // The producer 
 
 typedef struct dl_phdr_info Library;
 
+typedef struct {
+    void **address;
+    Import *import;
+    int type;
+} Slot;
+
+// Kept between sessions: a large library has hundreds of thousands of relocations to search.
+typedef struct {
+    Buffer slots;
+    bool redirected;
+} Known;
+
 static Import *imports;
 static size_t import_count;
 static atomic_bool wanted;
 // Guarded by the loader's lock, which dl_iterate_phdr holds.
-static Map redirected;
+static Map libraries;
 static unsigned long long loads_seen, unloads_seen;
 
 static const Elf64_Phdr *segment_with(const Library *library, Elf64_Word type, uintptr_t address) {
@@ -41,49 +53,21 @@ static bool contains(const Library *library, const void *address) {
     return address && segment_with(library, PT_LOAD, (uintptr_t)address);
 }
 
-// One visit to one library.
-typedef struct {
-    const Library *library;
-    bool redirect, foreign, unlocked;
-    const Elf64_Sym *symbols;
-    const char *names;
-    uintptr_t locked_from, locked_to;  // The pages that the loader made read-only after it had filled them.
-} Visit;
-
-static void store(Visit *visit, void **slot, void *value) {
-    if ((uintptr_t)slot >= visit->locked_from && (uintptr_t)slot < visit->locked_to && !visit->unlocked) {
-        visit->unlocked =
-            !mprotect((void *)visit->locked_from, visit->locked_to - visit->locked_from, PROT_READ | PROT_WRITE);
-        visit->foreign |= !visit->unlocked;
-        if (!visit->unlocked) return;
-    }
-    __atomic_store_n(slot, value, __ATOMIC_RELEASE);
-}
-
-static void rewrite(Visit *visit, Import *import, void **slot, int type) {
-    const Elf64_Phdr *segment = segment_with(visit->library, PT_LOAD, (uintptr_t)slot);
-    if (!segment || !(segment->p_flags & PF_W) || (uintptr_t)slot % sizeof *slot) return;
-    void *value = *slot;
-    bool unbound = type == CALL_SLOT && contains(visit->library, value);  // It is looked up at its first call.
-    if (import->local && !import->real && !unbound) import->real = value;
-    if (!import->real || value == import->stand_in) return;
-    if (value == import->hook || value == import->real || (unbound && !import->local)) {
-        if (visit->redirect != (value == import->hook)) store(visit, slot, visit->redirect ? import->hook : import->real);
-    } else {
-        visit->foreign |= type != DATA_POINTER && !import->local;
-    }
-}
-
-static void visit_relocations(Visit *visit, const Elf64_Rela *relocation, size_t count) {
+static void find_in(Known *known, const Library *library, const Elf64_Rela *relocation, size_t count,
+                    const Elf64_Sym *symbols, const char *names) {
     for (; relocation && count--; relocation++) {
         int type = (int)ELF64_R_TYPE(relocation->r_info);
         if ((type != CALL_SLOT && type != ADDRESS_SLOT && type != DATA_POINTER) || relocation->r_addend) continue;
-        const Elf64_Sym *symbol = &visit->symbols[ELF64_R_SYM(relocation->r_info)];
+        const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(relocation->r_info)];
         if (symbol->st_shndx != SHN_UNDEF) continue;
-        const char *name = visit->names + symbol->st_name;
-        for (Import *import = imports; *name >= 'a' && import < imports + import_count; import++)
-            if (*name == *import->name && !strcmp(name, import->name))
-                rewrite(visit, import, (void **)(visit->library->dlpi_addr + relocation->r_offset), type);
+        const char *name = names + symbol->st_name;
+        for (Import *import = imports; *name >= 'a' && import < imports + import_count; import++) {
+            if (*name != *import->name || strcmp(name, import->name)) continue;
+            uintptr_t address = library->dlpi_addr + relocation->r_offset;
+            const Elf64_Phdr *segment = segment_with(library, PT_LOAD, address);
+            if (segment && segment->p_flags & PF_W && address % sizeof(void *) == 0)
+                buffer_append(&known->slots, &(Slot){(void **)address, import, type}, sizeof(Slot));
+        }
     }
 }
 
@@ -92,31 +76,78 @@ static void *address_in(const Library *library, uintptr_t place) {
     return (void *)(!place || place >= library->dlpi_addr ? place : place + library->dlpi_addr);
 }
 
-// True if some of its calls could not be had.
-static bool visit_library(const Library *library, bool redirect) {
-    const Elf64_Phdr *dynamic = segment_with(library, PT_DYNAMIC, 0), *locked = segment_with(library, PT_GNU_RELRO, 0);
+static void find_slots(Known *known, const Library *library) {
+    const Elf64_Phdr *dynamic = segment_with(library, PT_DYNAMIC, 0);
     if (!dynamic || contains(library, &imports) || contains(library, imports[0].real) ||
         contains(library, (void *)getauxval(AT_BASE)))
-        return false;
-    uintptr_t tags[DT_NUM] = {0}, page = (uintptr_t)getpagesize();
+        return;
+    uintptr_t tags[DT_NUM] = {0};
     size_t relative = 0;
     for (const Elf64_Dyn *entry = (void *)(library->dlpi_addr + dynamic->p_vaddr); entry->d_tag; entry++) {
         if ((uint64_t)entry->d_tag < DT_NUM) tags[entry->d_tag] = entry->d_un.d_val;
         if (entry->d_tag == DT_RELACOUNT) relative = entry->d_un.d_val;
     }
-    Visit visit = {library, redirect, .symbols = address_in(library, tags[DT_SYMTAB]),
-                   .names = address_in(library, tags[DT_STRTAB])};
-    if (!visit.symbols || !visit.names) return false;
-    if (locked) {
-        visit.locked_from = (library->dlpi_addr + locked->p_vaddr) & -page;
-        visit.locked_to = (library->dlpi_addr + locked->p_vaddr + locked->p_memsz) & -page;
-    }
-    const Elf64_Rela *data = address_in(library, tags[DT_RELA]);
+    const Elf64_Sym *symbols = address_in(library, tags[DT_SYMTAB]);
+    const char *names = address_in(library, tags[DT_STRTAB]);
+    const Elf64_Rela *data = address_in(library, tags[DT_RELA]), *calls = address_in(library, tags[DT_JMPREL]);
     size_t data_count = tags[DT_RELASZ] / sizeof *data;
-    if (data && relative < data_count) visit_relocations(&visit, data + relative, data_count - relative);
-    visit_relocations(&visit, address_in(library, tags[DT_JMPREL]), tags[DT_PLTRELSZ] / sizeof *data);
-    if (visit.unlocked) mprotect((void *)visit.locked_from, visit.locked_to - visit.locked_from, PROT_READ);
-    return visit.foreign;
+    if (!symbols || !names) return;
+    if (data && relative < data_count) find_in(known, library, data + relative, data_count - relative, symbols, names);
+    find_in(known, library, calls, tags[DT_PLTRELSZ] / sizeof *calls, symbols, names);
+}
+
+typedef enum { FREE, HOOKED, IGNORED, FOREIGN } SlotState;
+
+static SlotState state_of(const Slot *slot, const Library *library) {
+    Import *import = slot->import;
+    void *value = *slot->address;
+    bool unbound = slot->type == CALL_SLOT && contains(library, value);  // It is looked up at its first call.
+    if (value == import->hook) return HOOKED;
+    if (import->local && !import->real && !unbound) import->real = value;
+    if (!import->real || value == import->stand_in) return IGNORED;
+    if (value == import->real || (unbound && !import->local)) return FREE;
+    return slot->type == DATA_POINTER || !import->essential ? IGNORED : FOREIGN;
+}
+
+// False if some of its calls could not be had.
+static bool rewrite_slots(const Known *known, const Library *library, bool redirect) {
+    // The pages that the loader made read-only after it had filled them.
+    const Elf64_Phdr *locked = segment_with(library, PT_GNU_RELRO, 0);
+    uintptr_t page = (uintptr_t)getpagesize(), start = locked ? library->dlpi_addr + locked->p_vaddr : 0;
+    uintptr_t from = start & -page, length = locked ? ((start + locked->p_memsz) & -page) - from : 0;
+    bool whole = !known->slots.exhausted, unlocked = false;
+    BUFFER_EACH(Slot, slot, &known->slots) {
+        SlotState state = state_of(slot, library);
+        // A tool that came and went meanwhile has put back the real function, not our hook.
+        bool undone = known->redirected && state == FREE && slot->import->essential && slot->type != DATA_POINTER;
+        whole &= state != FOREIGN && !undone;
+        if (state != (redirect ? FREE : HOOKED)) continue;
+        if ((uintptr_t)slot->address - from < length && !unlocked &&
+            !(unlocked = !mprotect((void *)from, length, PROT_READ | PROT_WRITE)))
+            return false;
+        __atomic_store_n(slot->address, redirect ? slot->import->hook : slot->import->real, __ATOMIC_RELEASE);
+    }
+    if (unlocked) mprotect((void *)from, length, PROT_READ);
+    return whole;
+}
+
+static Known *get_to_know(const Library *library) {
+    Known *known = (Known *)map_get(&libraries, (uintptr_t)library->dlpi_phdr);
+    if (known || !(known = calloc(1, sizeof *known))) return known;
+    if (!map_put(&libraries, (uintptr_t)library->dlpi_phdr, (uintptr_t)known)) {
+        free(known);
+        return NULL;
+    }
+    find_slots(known, library);
+    return known;
+}
+
+static void forget_libraries(void) {
+    MAP_EACH(entry, &libraries) {
+        buffer_free(&((Known *)entry->value)->slots);
+        free((Known *)entry->value);
+    }
+    map_free(&libraries);
 }
 
 typedef struct {
@@ -128,7 +159,7 @@ typedef struct {
 static int look_for_loads(Library *library, size_t size, void *argument) {
     Round *round = argument;
     round->loads = library->dlpi_adds;
-    round->current = wanted ? library->dlpi_adds == loads_seen : !redirected.count;
+    round->current = !wanted || library->dlpi_adds == loads_seen;
     return 1;
 }
 
@@ -137,21 +168,22 @@ static int visit_if_due(Library *library, size_t size, void *argument) {
     if (!round->begun) {
         if ((round->overtaken = library->dlpi_adds != round->loads)) return 1;
         // After an unload, another library may have come to the same address.
-        if (library->dlpi_subs != unloads_seen || !wanted) map_free(&redirected);
+        if (library->dlpi_subs != unloads_seen) forget_libraries();
         loads_seen = wanted ? library->dlpi_adds : 0;
         unloads_seen = library->dlpi_subs;
         round->begun = true;
     }
     bool redirect = wanted;
-    if (redirect && map_get(&redirected, (uintptr_t)library->dlpi_phdr)) return 0;
-    if (redirect) map_put(&redirected, (uintptr_t)library->dlpi_phdr, 1);
-    round->foreign += visit_library(library, redirect);
+    Known *known = get_to_know(library);
+    if (known && known->redirected && redirect) return 0;
+    round->foreign += !known || !rewrite_slots(known, library, redirect);
+    if (known) known->redirected = redirect;
     return 0;
 }
 
 // A fork in the middle would leave the child with the loader's lock taken.
 static void iterate(int (*visit)(Library *, size_t, void *), Round *round) {
-    while (!gate_enter()) clock_sleep(50000);
+    while (!gate_enter()) nap();
     dl_iterate_phdr(visit, round);
     gate_leave();
 }

@@ -8,7 +8,8 @@
 typedef struct {
     const char *name;
     void *hook;
-    bool local;  // Not in the global scope: `real` is whatever the first importer was given.
+    bool essential;  // The figures would be wrong if something else had redirected it.
+    bool local;      // Not in the global scope: `real` is whatever the first importer was given.
     void *real;
     void *stand_in;  // The address that a non-PIE program gives the function. It leads through that program's slot.
 } Import;

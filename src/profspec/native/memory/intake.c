@@ -1,7 +1,6 @@
 #include "memory/intake.h"
 
 #include "memory/origin.h"
-#include "record/audience.h"
 
 int64_t finest_stride = STRIDE_OFF;
 Sieve gil_sieve;
@@ -61,7 +60,7 @@ static Account *op_account(const Strand *strand, const Book *book) {
     return span ? account_in(span->slots[SLOT_MEMORY], book) : NULL;
 }
 
-static void enter_in(Book *book, const Allocation *allocation, const Origin *origin, Amount amount) {
+static void enter_in(Book *book, const Allocation *allocation, const Origin *origin, const Amount *amount) {
     SiteName name = {origin->stack, origin->strand ? origin->strand->op_name : 0, allocation->allocator,
                      allocation->native};
     Account *account = account_of_run(book, origin->run), *op = op_account(origin->strand, book);
@@ -70,13 +69,13 @@ static void enter_in(Book *book, const Allocation *allocation, const Origin *ori
     if (!site) return;
     if (op) op->references++;
     charge(site, op, amount);
-    block_keep((Block){(uintptr_t)allocation->address, site, op, amount});
+    block_keep(&(Block){(uintptr_t)allocation->address, site, op, *amount});
 }
 
 static void release(uintptr_t address, bool still_mapped) {
-    for (Block block; block_take(address, &block); block_forget(block)) {
-        if (still_mapped) block_check_pages(block);
-        refund(block.site, block.op, block.amount);
+    for (Block block; *filter_of(address) && block_take(address, &block); block_forget(&block)) {
+        if (still_mapped) block_check_pages(&block);
+        refund(block.site, block.op, &block.amount);
     }
 }
 
@@ -89,18 +88,19 @@ static bool find_origin(bool has_gil, Origin *origin) {
     return wanted;
 }
 
-void intake_allocated(Sieve *sieve, Allocation allocation) {
-    int64_t size = (int64_t)allocation.requested, weight = sieve ? sieve_weigh(sieve, allocation.requested, size) : size;
+void intake_allocated(Sieve *sieve, const Allocation *allocation) {
+    int64_t weight = (int64_t)allocation->requested;
+    if (sieve) weight = sieve_weigh(sieve, allocation->requested, weight);
     int error = errno;
     Origin origin = {0};
     memory_thread.within = ENTERED;
     if (!memory_thread.locked && find_origin(sieve == &gil_sieve, &origin) && memory_lock()) {
         // A block that is still known there was freed where no hook could see it.
-        if (block_may_be_known(allocation.address)) release((uintptr_t)allocation.address, false);
+        release((uintptr_t)allocation->address, false);
         Amount amount;
         BUFFER_EACH(Book *, book, &books)
-            if (recorder_hears((*book)->recorder, origin.run) && weigh_for(*book, &allocation, weight, sieve, &amount))
-                enter_in(*book, &allocation, &origin, amount);
+            if (book_hears(*book, origin.run) && weigh_for(*book, allocation, weight, sieve, &amount))
+                enter_in(*book, allocation, &origin, &amount);
         memory_unlock();
     }
     memory_thread.within = OUTSIDE;
@@ -122,7 +122,7 @@ static Resize move(uintptr_t from, uintptr_t to) {
     Resize resize = {0};
     if (!from || !memory_lock()) return resize;
     int error = errno;
-    for (Block block; block_take(from, &block); block_keep(block)) {
+    for (Block block; block_take(from, &block); block_keep(&block)) {
         block.address = to;
         resize = (Resize){(void *)from, block.amount.estimated ? resize.in_use : block.amount.in_use};
     }

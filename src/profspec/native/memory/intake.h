@@ -23,7 +23,7 @@ typedef struct {
 } Allocation;
 
 // For one that `sieve` has caught. Without a sieve, every book records it as it is.
-void intake_allocated(Sieve *sieve, Allocation allocation);
+void intake_allocated(Sieve *sieve, const Allocation *allocation);
 
 void intake_release(uintptr_t address);
 // Call it before the block is freed, after which another thread may be given its address.

@@ -48,21 +48,21 @@ static Block part_of(Block block, Range range) {
 static void cut_blocks(Range whole, Range gone, bool still_mapped) {
     Buffer taken = {0};
     for (Block block; block_take(whole.start, &block);)
-        if (!buffer_append(&taken, &block, sizeof block)) block_forget(block);
+        if (!buffer_append(&taken, &block, sizeof block)) block_forget(&block);
     BUFFER_EACH(Block, block, &taken) {
-        Block parts[] = {part_of(*block, (Range){whole.start, gone.start}), part_of(*block, (Range){gone.end, whole.end}),
-                         part_of(*block, gone)};
+        Block parts[] = {part_of(*block, (Range){whole.start, gone.start}),
+                         part_of(*block, (Range){gone.end, whole.end}), part_of(*block, gone)};
         // The first part that stays carries the count, to be freed with it.
         parts[parts[0].amount.in_use ? 0 : parts[1].amount.in_use ? 1 : 2].amount.count = block->amount.count;
-        if (still_mapped) block_check_pages(parts[2]);
-        refund(block->site, block->op, parts[2].amount);
+        if (still_mapped) block_check_pages(&parts[2]);
+        refund(block->site, block->op, &parts[2].amount);
         for (Block *part = parts; part < parts + 2; part++) {
             if (!part->amount.in_use) continue;
             part->site->references++;
             if (part->op) part->op->references++;
-            block_keep(*part);
+            block_keep(part);
         }
-        block_forget(*block);
+        block_forget(block);
     }
     buffer_free(&taken);
 }
@@ -95,7 +95,7 @@ void mapping_made(const void *start, size_t length) {
     errno = error;
     if (!kept) return;
     held_changes(MMAP, (int64_t)page_end(length));
-    intake_allocated(NULL, (Allocation){start, length, page_end(length), MMAP, true});
+    intake_allocated(NULL, &(Allocation){start, length, page_end(length), MMAP, true});
 }
 
 bool mapping_is_known(const void *address) {

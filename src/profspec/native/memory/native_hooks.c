@@ -31,7 +31,7 @@ static inline void *allocated(void *block, size_t size) {
     }
     Sieve *sieve = thread_sieve();
     if (sieve_catches(sieve, size, (int64_t)size))
-        intake_allocated(sieve, (Allocation){block, size, malloc_size_of(block), MALLOC, true});
+        intake_allocated(sieve, &(Allocation){block, size, malloc_size_of(block), MALLOC, true});
     return block;
 }
 
@@ -120,11 +120,11 @@ static void hooked_ffi_call(void *signature, void *function, void *result, void 
     REAL(ffi_call)(signature, function, result, arguments);
 }
 
-#define IMPORT(name) {#name, (void *)hooked_##name},
+#define IMPORT(name) {#name, (void *)hooked_##name, .essential = true},
 static Import imports[IMPORTS] = {
     ALLOCATOR_FUNCTIONS(IMPORT)
-    {"mmap64", (void *)hooked_mmap},
-    IMPORT(dlsym)
+    {"mmap64", (void *)hooked_mmap, .essential = true},
+    {"dlsym", (void *)hooked_dlsym},
     {"ffi_call", (void *)hooked_ffi_call, .local = true},
 };
 

@@ -26,7 +26,7 @@ static __attribute__((noinline)) void caught(int layer, Sieve *sieve, void *bloc
         allocation.allocator = PYMALLOC;
         allocation.in_use = had ? (size_t)had : -(-size & -(size_t)POOL_ALIGNMENT);
     }
-    intake_allocated(sieve, allocation);
+    intake_allocated(sieve, &allocation);
     if (layer == LOWER && sieve == &gil_sieve && tracemalloc_is_tracing() && books.length) cover_tracemalloc();
 }
 

@@ -80,7 +80,7 @@ static bool has_book(const Recorder *recorder) {
     return found;
 }
 
-void rows_write(Recorder *recorder) {
+void rows_write(Recorder *recorder, bool last) {
     if (!has_book(recorder)) return;
     held_refresh();
     int64_t resident = resident_now(), lifetime_peak = resident_peak();
@@ -88,6 +88,7 @@ void rows_write(Recorder *recorder) {
     if (!memory_lock()) return;
     Book *book = book_of(recorder);
     if (book) {
+        if (last) blocks_check_pages(book);
         int64_t now = clock_now();
         put_levels(&rows, book, now, resident);  // First, while the buffer has room.
         put_statistics(&rows, book, now, resident, lifetime_peak);
@@ -107,7 +108,7 @@ void rows_write(Recorder *recorder) {
 static void drain(Recorder *recorder, FlushReason reason) {
     // For a library that was loaded for its constructors alone, with no symbol looked up.
     if (reason == FLUSH_PERIODIC) imports_catch_up();
-    rows_write(recorder);
+    rows_write(recorder, reason == FLUSH_LAST);  // The book is still open then only if a signal ends the process.
 }
 
 void rows_init(void) {

@@ -6,4 +6,5 @@
 enum { SITE_ROW_BYTES = 15 * 8 };
 
 void rows_init(void);
-void rows_write(Recorder *recorder);  // All that has changed in its book, if it has one. On any thread, with no lock.
+// All that has changed in its book, if it has one. On any thread, with no lock. Only one call may be the `last`.
+void rows_write(Recorder *recorder, bool last);

@@ -6,6 +6,7 @@
 
 enum { MAX_CODE_UNITS = 1 << 24, GLOBALS_SEARCHED = 8 };
 
+uint32_t codes_epoch;
 static Map codes;
 static int watchers;
 static destructor real_dealloc;
@@ -134,7 +135,9 @@ const Code *code_of(const Frame *frame, Read read) {
 
 static void hooked_dealloc(PyObject *object) {
     lock(LOCK_BARRIER);
-    free((Code *)map_take(&codes, (uintptr_t)object));
+    Code *code = (Code *)map_take(&codes, (uintptr_t)object);
+    codes_epoch += code != NULL;
+    free(code);
     unlock(LOCK_BARRIER);
     real_dealloc(object);
 }
@@ -155,5 +158,6 @@ void codes_watch(bool watch) {
     lock(LOCK_BARRIER);
     MAP_EACH(entry, &codes) free((Code *)entry->value);
     map_free(&codes);
+    codes_epoch++;
     unlock(LOCK_BARRIER);
 }

@@ -19,5 +19,7 @@ typedef struct {
 // Under LOCK_BARRIER, and valid until it is released. NULL if the frame holds no live code object.
 const Code *code_of(const Frame *frame, Read read);
 
+extern uint32_t codes_epoch;  // With the GIL. Changes whenever a code object's address may have come to mean another.
+
 // With the GIL. Calls nest. `code_of` may be used only while someone watches, as any open session does.
 void codes_watch(bool watch);
