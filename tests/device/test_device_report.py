@@ -97,7 +97,7 @@ def test_the_text_points_at_a_repeated_copy_and_escapes_names():
     print_report(bundle_of().report(), text)
     assert "copy_to_device took 4.0 times as long as all kernels" in text.getvalue()
     assert "the same 1000 B buffer was copied 2 times" in text.getvalue()
-    assert "app.prepare app.py:3 (21.0 ms)" in text.getvalue()
+    assert "app.py:3 (21.0 ms)  app.prepare" in text.getvalue()
     assert r"[red]k\x1b[2J\n</script>" in text.getvalue()
 
 

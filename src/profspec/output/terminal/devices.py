@@ -80,7 +80,7 @@ def _hints(kernels: list[Row], transfers: list[Row]) -> Iterator[Line]:
             if repeated := row.get("most_repeated"):
                 yield Line(
                     f"  the same {size(repeated['bytes'])} buffer was copied {counted(repeated['count'], 'time')}: "
-                    "if it does not change, copy it once",
+                    "if unchanged, copy it once",
                     "yellow",
                 )
 
@@ -93,12 +93,13 @@ def _idle(rows: list[Row], several: bool) -> Table:
         Column("device", lambda row: _device(row) if several else "", left=True),
         Column("between", lambda row: f"{row['after']} > {row['before']}", left=True),
         Column("the host was in", _host, left=True),
+        Column("", lambda row: row.get("host_lines", [{"name": ""}])[0]["name"], True, "dim", spare=True),
     ]
     return Table("Device idle gaps", columns, rows, limit=5)
 
 
 def _host(row: Row) -> str:
     if lines := row.get("host_lines"):
-        return f"{lines[0]['name']} {place(lines[0])} ({duration(lines[0]['ms'])})"
+        return f"{place(lines[0]) or lines[0]['name']} ({duration(lines[0]['ms'])})"
     ops = row.get("host_ops")
     return f"op {ops[0]['name']} ({duration(ops[0]['ms'])})" if ops else ""
