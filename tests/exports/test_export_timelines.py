@@ -12,7 +12,7 @@ import pytest
 
 import profspec
 from profiling_spec import records as r
-from profspec.output.exports import _sorting
+from profspec.bundle import sorting
 
 MS = 1_000_000
 
@@ -104,8 +104,8 @@ def test_hostile_names_stay_text(timeline, varied, hostile, capsys):
 
 
 def test_any_overlap_keeps_every_duration_even_when_sorted_on_disk(timeline, writer, monkeypatch):
-    monkeypatch.setattr(_sorting, "_ROWS_IN_MEMORY", 100)
-    monkeypatch.setattr(_sorting, "_BLOCK_ROWS", 7)
+    monkeypatch.setattr(sorting, "_ROWS_IN_MEMORY", 100)
+    monkeypatch.setattr(sorting, "_BLOCK_ROWS", 7)
     bundle, pick = writer(), random.Random(1).randrange
     ops = [
         r.Op(f"op{n}", bundle.at(0) + pick(60), pick(20), thread=pick(3), task=pick(3)) for n in range(600)

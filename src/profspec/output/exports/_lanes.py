@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from profspec.output.exports._sorting import in_order
+from profspec.bundle.sorting import in_order
 from profspec.output.exports._spans import Span
 
 VIEWER_DEPTH = 250

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import LOST, Batch, Stream
+from profspec.bundle.sorting import in_order
 from profspec.output.exports._processes import Process, Processes
-from profspec.output.exports._sorting import in_order
 from profspec.output.exports._spans import device_label
 
 _HOST_KINDS = ("metric_sample", "counter_range", "counter_sample", "memory_level")

@@ -11,11 +11,11 @@ from typing import Any, BinaryIO
 
 from profspec import __version__
 from profspec.analysis.scope import Scope
+from profspec.bundle.sorting import in_order
 from profspec.output.exports import WEIGHTS
 from profspec.output.exports._lanes import edges
 from profspec.output.exports._omissions import omissions, present_kinds
 from profspec.output.exports._processes import Process, Processes
-from profspec.output.exports._sorting import in_order
 from profspec.output.exports._spans import DEVICE_KINDS, Spans
 from profspec.output.exports._stacks import (
     Place,
