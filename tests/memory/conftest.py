@@ -85,11 +85,24 @@ def site():
 
 
 @pytest.fixture(scope="session")
-def native_bytes():
-    """What was allocated and what is left of the blocks that did not come through Python's domains."""
+def native_rows():
+    """The rows of this folder's calls to libc. Threads that other tests left behind may allocate too."""
+
+    def find(bundle):
+        folder = str(Path(__file__).parent)
+        functions = {row.id for row in bundle.records("function") if row.file.startswith(folder)}
+        stacks = {row.id for row in bundle.records("frame") if row.function in functions}
+        return [row for row in bundle.records("memory_site") if row.native and row.stack in stacks]
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def native_bytes(native_rows):
+    """What those allocated, and what is left of it."""
 
     def sums(session):
-        rows = [row for row in session.records("memory_site") if row.native]
+        rows = native_rows(session.bundle)
         allocated = sum(row.allocated_bytes for row in rows)
         return allocated, allocated - sum(row.freed_bytes for row in rows)
 

@@ -99,7 +99,9 @@ static void around_fork(void) {
 static void in_child(void) { churn_a_little(NULL); }
 void allocate_in_fork_handlers(void) { pthread_atfork(around_fork, in_child, in_child); }
 
-int calls_the_real_malloc(void) { return table.allocate == dlsym(RTLD_DEFAULT, "malloc") && malloc == table.allocate; }
+int calls_the_real_malloc(void) {
+    return table.allocate == dlsym(RTLD_DEFAULT, "malloc") && calloc == dlsym(RTLD_DEFAULT, "calloc");
+}
 
 // The default scope of a local library includes itself, so this is found only if dlsym knows its true caller.
 int finds_itself(void) { return dlsym(RTLD_DEFAULT, "finds_itself") != NULL; }

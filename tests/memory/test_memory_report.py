@@ -16,6 +16,7 @@ from profspec.analysis.report import build_report
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import BundleReader
 from profspec.bundle.writer import BundleWriter
+from profspec.output.summary import print_summary
 from profspec.output.terminal.render import print_report
 
 MIB = 1 << 20
@@ -67,6 +68,13 @@ def test_the_text_tells_each_story(service):
     assert "request" in first_row("Memory by run")
     assert "peak of the whole process" in text
     assert "\x1b" not in text and "\\x1b[31m[red]\\n" in first_row("Memory by op")
+
+
+def test_the_summary_names_the_peak_and_the_leak(service, tmp_path):
+    (tmp_path / "service.pspec").write_bytes(service)
+    print_summary(tmp_path / "service.pspec", file := io.StringIO())
+    assert "requested at the peak, 300 MiB of it by" in file.getvalue()
+    assert "97.7 KiB  likely leaks at test_memory_report.py:" in file.getvalue()
 
 
 def test_without_the_family_there_is_no_section(capture):

@@ -7,9 +7,10 @@ from typing import Any, TextIO
 
 from profspec.analysis.report import fill_sections
 from profspec.analysis.scope import Scope
-from profspec.analysis.sections import devices, functions, health, ops, processes, runs
+from profspec.analysis.sections import devices, functions, health, memory, ops, processes, runs
 from profspec.bundle.reader import BundleReader
 from profspec.output.terminal.health import overall, troubles
+from profspec.output.terminal.memory import highlights as memory_highlights
 from profspec.output.text import counted, duration, encodable, printable, share, size
 
 _QUICK_BYTES = 8 << 20
@@ -22,7 +23,7 @@ def print_summary(path: str | os.PathLike[str], file: TextIO) -> None:
     reader = BundleReader(path)
     sections: list[Any] = [health.Health, processes.Processes]
     if reader.size <= _QUICK_BYTES:
-        sections += [functions.Functions, runs.Runs, ops.Ops, devices.Devices]
+        sections += [functions.Functions, runs.Runs, ops.Ops, devices.Devices, memory.Memory]
     report = fill_sections(Scope([reader]), sections)
     state = "complete" if report["health"]["complete"] else "INCOMPLETE"
     details = [*troubles(report["health"]), *report["health"]["notes"], *_highlights(report)]
@@ -52,3 +53,4 @@ def _highlights(report: dict[str, Any]) -> Iterator[str]:
         yield f"{duration(work['device_ms']):>8}  {work['name']} (on a device, {counted(work['count'], 'time')})"
     for op in report.get("ops", [])[:_TOP]:
         yield f"{duration(op['total_ms']):>8}  op {op['name']} ({counted(op['count'], 'time')})"
+    yield from memory_highlights(report)

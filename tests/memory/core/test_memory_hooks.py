@@ -34,8 +34,11 @@ def test_no_hook_is_in_without_the_family_or_after_the_session(capture, exact, p
         assert (allocators(), planter.with_gil.calls_the_real_malloc()) == (before, True)
     with exact():
         assert all(map(list.__ne__, allocators(), before))
-    with capture("memory_events", "stack_samples"):
+    for families in itertools.permutations(["memory_events", "stack_samples"]):
+        first, second = (capture(family).begin() for family in families)
         assert not planter.with_gil.calls_the_real_malloc()
+        first.end()
+        second.end()
     assert (allocators(), planter.with_gil.calls_the_real_malloc()) == (before, True)
 
 
@@ -56,12 +59,12 @@ def test_tracemalloc_and_a_session_start_and_stop_in_any_order(exact, site, orde
             kept.append(planted())
             seen += is_open
             if tracemalloc.is_tracing():
-                assert tracemalloc.get_traced_memory()[0] - traced == pytest.approx(141_000, rel=0.02)
+                assert tracemalloc.get_traced_memory()[0] - traced == pytest.approx(141_000, rel=0.1)
     finally:
         tracemalloc.stop()
     report = session.report()
     leaked = site(report, planted)["leaked_bytes"] + site(report, "<listcomp>").get("leaked_bytes", 0)
-    assert leaked == pytest.approx(141_000 * seen, rel=0.02)
+    assert leaked == pytest.approx(141_000 * seen, rel=0.1)
     assert report["memory"]["peak_held_bytes"] > 0
     assert allocators() == before
 

@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import contextvars
+import mmap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -109,11 +110,17 @@ def test_a_run_s_memory_follows_it_through_tasks_pools_callbacks_and_nested_runs
 
 
 def test_ops_have_true_peaks_and_figures_before_and_after(exact):
+    def filled(size):
+        """Unlike malloc, mmap has no reserve that earlier tests may have left."""
+        memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        memory[:: mmap.PAGESIZE] = bytes(len(range(0, size, mmap.PAGESIZE)))
+        return memory
+
     with exact() as session, profspec.op("outer"):
         with profspec.op("spike"):
-            len(b"x" * (40 * MB))
+            filled(40 * MB).close()
         with profspec.op("keep"), profspec.op("keep"):
-            kept = b"x" * (50 * MB)
+            kept = filled(50 * MB)
     ops = by_name(session.report()["memory"]["ops"])
     figures = {
         name: (row["peak_requested_bytes"] // MB, row["kept_bytes"] // MB) for name, row in ops.items()
@@ -166,7 +173,7 @@ def test_runs_that_the_profile_leaves_out_keep_their_totals(exact):
     assert "left out" in memory["uncertain"][0]
 
 
-def test_a_full_buffer_drops_and_counts_and_spares_the_peaks(planter):
+def test_a_full_buffer_drops_and_counts_and_spares_the_peaks(planter, native_rows):
     class Stalled(profspec.MemorySink):
         flowing, stalling = threading.Event(), False
 
@@ -201,4 +208,4 @@ def test_a_full_buffer_drops_and_counts_and_spares_the_peaks(planter):
     )  # The rest are points of memory over time.
     assert "dropped" in report["memory"]["uncertain"][0]
     assert report["memory"]["runs"][0]["count"] == 5000
-    assert sum(row.allocated_bytes for row in bundle.records("memory_site") if row.native) == 5000 * 1000
+    assert sum(row.allocated_bytes for row in native_rows(bundle)) == 5000 * 1000

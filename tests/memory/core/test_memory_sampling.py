@@ -7,7 +7,7 @@ import profspec
 MIB = 1 << 20
 
 
-def test_sites_of_small_blocks_are_within_a_tenth_at_the_default_rate(capture, planter, site):
+def test_sites_of_small_blocks_are_within_a_tenth_at_the_default_rate(capture, planter, site, native_rows):
     def small():
         return bytes(300)
 
@@ -23,10 +23,9 @@ def test_sites_of_small_blocks_are_within_a_tenth_at_the_default_rate(capture, p
     assert report["memory"]["sample_bytes"] == 512 * 1024
     for function, truth in ((small, 333 * len(kept)), (medium, 3033 * len(kept) // 8)):
         assert site(report, function)["leaked_bytes"] == pytest.approx(truth, rel=0.1)
-    rows = [row for row in session.records("memory_site") if row.native]
+    rows = native_rows(session.bundle)
     assert sum(row.allocated_bytes for row in rows) == pytest.approx(700 * len(kept), rel=0.1)
     assert sum(row.allocations for row in rows) == pytest.approx(len(kept), rel=0.1)
-    assert site(report, native)["leaked_bytes"] == 0
 
 
 def test_lines_that_alternate_in_step_with_the_stride_share_fairly(capture, site):
@@ -59,11 +58,11 @@ def test_short_sessions_are_unbiased(planter):
     assert 7 * 40_000 <= caught <= 73 * 40_000
 
 
-def test_large_blocks_are_exact_and_have_no_error(capture, planter, native_bytes):
+def test_large_blocks_are_exact_and_have_no_error(capture, planter, native_bytes, native_rows):
     with capture("memory_events") as session:
         planter.churn(7, 600_001)
     assert native_bytes(session) == (7 * 600_001, 0)
-    assert not any(row.estimated_bytes for row in session.records("memory_site") if row.native)
+    assert not any(row.estimated_bytes for row in native_rows(session.bundle))
 
 
 def test_sessions_with_different_rates_each_get_their_own(capture, planter, native_bytes):

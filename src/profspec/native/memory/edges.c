@@ -134,12 +134,12 @@ static void write_row(const Edge *edge, const Account *account, int64_t resident
     Tally own = account->tally;
     ProcessFigures before = account->before, after = process_figures(account->book, resident);
     memory_unlock();
-    int64_t row[] = {edge->op ? edge->op->name : edge->run->name, clock_now(), own.allocated, own.allocations, own.frees,
+    const Span *op = edge->op;
+    int64_t row[] = {op ? op->name : edge->run->name, clock_now(), own.allocated, own.allocations, own.frees,
                      own.requested, own.in_use, own.peak_requested, own.peak_in_use, before.requested, after.requested,
                      before.in_use, after.in_use, before.held, after.held, before.resident, after.resident,
-                     run_id(edge->run), edge->op ? edge->op->id : 0, edge->op && is_recursive(edge->op),
-                     !account->unwritten};
-    recorder_write(account->book->recorder, edge->op ? &OP_MEMORY : &RUN_MEMORY, row);
+                     run_id(edge->run), op ? op->id : 0, op && is_recursive(op), !account->unwritten};
+    recorder_write(account->book->recorder, op ? &OP_MEMORY : &RUN_MEMORY, row);
 }
 
 static void end(Edge edge) {

@@ -7,12 +7,12 @@
 #include <dlfcn.h>
 
 #include "memory/hooks.h"
+#include "support/arenas.h"
 
 enum { LOWER, UPPER, LAYERS, DOMAINS = 3, SMALL_BYTES = 512, POOL_ALIGNMENT = 16, DEBUG_HEADER_BYTES = 64 };
 
 static PyMemAllocatorEx beneath[LAYERS][DOMAINS];
-static PyObjectArenaAllocator real_arenas;
-static bool arenas_hooked, pooled;
+static bool pooled;
 
 static void cover_tracemalloc(void);
 
@@ -135,19 +135,20 @@ static bool is_reached(int domain) {
 bool python_hooks_are_reached(void) { return is_reached(PYMEM_DOMAIN_MEM) && is_reached(PYMEM_DOMAIN_OBJ); }
 
 // The interpreter takes the chunks of its frame stacks from here too. They are neither blocks nor arenas.
-static void *allocate_arena(void *context, size_t size) {
+static void *allocate_arena(const PyObjectArenaAllocator *real, size_t size) {
     uintptr_t within = memory_thread.within;
     memory_thread.within = HEARD;
-    void *arena = real_arenas.alloc(real_arenas.ctx, size);
+    void *arena = real->alloc(real->ctx, size);
     memory_thread.within = within;
     if (arena && size == PYMALLOC_ARENA_BYTES) held_changes(PYMALLOC, PYMALLOC_ARENA_BYTES);
     return arena;
 }
 
-static void free_arena(void *context, void *arena, size_t size) {
+static void frees_arena(size_t size) {
     if (size == PYMALLOC_ARENA_BYTES) held_changes(PYMALLOC, -PYMALLOC_ARENA_BYTES);
-    real_arenas.free(real_arenas.ctx, arena, size);
 }
+
+static const ArenaListener ARENA_LISTENER = {allocate_arena, frees_arena};
 
 static int64_t count_arenas(void) {
     PyMemAllocatorEx top = top_of(PYMEM_DOMAIN_OBJ), *under = under_tracemalloc(PYMEM_DOMAIN_OBJ);
@@ -168,10 +169,8 @@ void python_hooks_install(void) {
         else set_top(domain, wrap(LOWER, domain, top_of(domain)));
     }
     cover_tracemalloc();
-    if (arenas_hooked) return;
-    PyObject_GetArenaAllocator(&real_arenas);
-    PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){real_arenas.ctx, allocate_arena, free_arena});
-    arenas_hooked = true;
+    arena_listener = &ARENA_LISTENER;
+    arenas_hook(ARENAS_FOR_MEMORY, true);
 }
 
 // A hook over which another tool has put its own must stay for that one to call.
@@ -182,9 +181,6 @@ void python_hooks_remove(void) {
         PyMemAllocatorEx *under = under_tracemalloc(domain);
         if (under && under->malloc == HOOKS[LOWER][domain].malloc) *under = beneath[LOWER][domain];
     }
-    PyObjectArenaAllocator arenas;
-    PyObject_GetArenaAllocator(&arenas);
-    if (arenas.free != free_arena) return;
-    PyObject_SetArenaAllocator(&real_arenas);
-    arenas_hooked = false;
+    arenas_hook(ARENAS_FOR_MEMORY, false);
+    arena_listener = NULL;
 }

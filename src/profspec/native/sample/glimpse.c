@@ -4,31 +4,11 @@
 // are read with plain loads wherever the memory is known to stay mapped: in a thread's data stack, whose chunks are
 // freed behind LOCK_BARRIER, and on the C stack of a thread that has a track. Any other address is only peeked at.
 #include "sample/stack.h"
+#include "support/arenas.h"
 
 enum { ATTEMPTS = 8, GENERATOR_LOOKS = 24, SNAPSHOT_BYTES = 1024, MAX_FRAMES_VISITED = 4 * MAX_STACK_DEPTH };
 
-static PyObjectArenaAllocator real_arenas;
-static bool arenas_hooked;
-
-static void *allocate_arena(void *context, size_t size) { return real_arenas.alloc(real_arenas.ctx, size); }
-
-static void free_arena(void *context, void *arena, size_t size) {
-    pass_barrier();
-    real_arenas.free(real_arenas.ctx, arena, size);
-}
-
-void glimpses_allow(bool allow) {
-    PyObjectArenaAllocator now;
-    PyObject_GetArenaAllocator(&now);
-    if (allow && !arenas_hooked) {
-        real_arenas = now;
-        PyObject_SetArenaAllocator(&(PyObjectArenaAllocator){NULL, allocate_arena, free_arena});
-        arenas_hooked = true;
-    } else if (!allow && now.free == free_arena) {  // If another hook lies over ours, ours must stay for it to call.
-        PyObject_SetArenaAllocator(&real_arenas);
-        arenas_hooked = false;
-    }
-}
+void glimpses_allow(bool allow) { arenas_hook(ARENAS_FOR_GLIMPSES, allow); }
 
 typedef struct {
     PyThreadState *thread;

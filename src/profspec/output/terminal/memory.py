@@ -28,6 +28,8 @@ def blocks(report: Report) -> Iterator[Block]:
     if not memory:
         return
     yield from _overview(memory, report.get("run"))
+    if len(report.get("processes", [])) > 1:
+        yield Line("  each peak is that of one process; the other figures are summed over processes", "dim")
     columns = [
         _size("per run", "bytes_per_run"),
         _size("in all", "leaked_bytes"),
@@ -41,6 +43,16 @@ def blocks(report: Report) -> Iterator[Block]:
     yield _spans("Memory by run", "run", memory["runs"])
     yield _spans("Memory by op", "op", memory["ops"])
     yield _allocators(memory.get("allocators", []))
+
+
+def highlights(report: Report) -> Iterator[str]:
+    """For the summary that `profspec run` prints."""
+    memory = report.get("memory", {})
+    for site in memory.get("sites", [])[:1]:
+        peak = size(memory["peak_requested_bytes"])
+        yield f"{peak:>8}  requested at the peak, {size(site['peak_bytes'])} of it by {site['name']}"
+    for leak in memory.get("leaks", [])[:1]:
+        yield f"{size(leak['bytes_per_run']):>8}  likely leaks at {place(leak)} in each run {leak['run']}"
 
 
 def _size(heading: str, key: str, spare: bool = False) -> Column:
