@@ -48,6 +48,14 @@ class Children:
             for each in streams
         }
         self._present = {_process(each, begin_field(each, "pid")) for each in streams}
+        # A Python script that only starts a tool, whose own profile the launcher then collected.
+        self._collected = {
+            (_process(each, begin_field(each, "pid")), str(command[0]).rpartition("/")[2])
+            for each in streams
+            if "python" not in each.begin
+            and isinstance(command := each.begin.get("command"), list)
+            and command
+        }
         # A child's stream may lie in a piece that was not named.
         self._whole = not any(each.resumed or each.is_continued for each in streams)
         self._missing: dict[tuple[str, str], _Group] = defaultdict(_Group)
@@ -59,6 +67,8 @@ class Children:
         parent = f"{batch.stream.id:x}"
         for id, how, pid, program, obstacle in batch.rows("id", "how", "pid", "program", "obstacle"):
             if how == "older" and _process(batch.stream, pid) in self._present:
+                continue
+            if (_process(batch.stream, begin_field(batch.stream, "pid")), program) in self._collected:
                 continue
             if obstacle:
                 self._missing[program, obstacle].add(pid)

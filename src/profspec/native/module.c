@@ -80,6 +80,7 @@ static int (*const PARTS[])(PyObject *) = {
     forking_init,
     tracks_init,
     runs_init,
+    nodes_init,  // Before marks: tables are written in this order, and a node must come before the op around it.
     marks_init,
     work_init,
     tasks_init,
@@ -95,6 +96,7 @@ static int (*const PARTS[])(PyObject *) = {
     tracer_init,
     counters_init,
     metrics_init,
+    moves_init,
 };
 
 PyMODINIT_FUNC PyInit__native(void) {

@@ -25,6 +25,8 @@ int device_host_init(PyObject *module);
 int tracer_init(PyObject *module);
 int counters_init(PyObject *module);
 int metrics_init(PyObject *module);
+int nodes_init(PyObject *module);
+int moves_init(PyObject *module);
 
 Recorder *recorder_from(PyObject *object);  // Borrowed. NULL with a TypeError if it is no Recorder.
 

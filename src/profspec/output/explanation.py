@@ -88,12 +88,14 @@ def _how_long(explanation: Explanation) -> Iterator[str]:
             yield f"{took}; {usual} took {duration(typical['wall_ms'])}."
             part = max(PARTS, key=lambda part: _ms(explanation, part) - _ms(typical, part))
             this, that = duration(_ms(explanation, part)), duration(_ms(typical, part))
-            yield f"The largest difference is time spent {PARTS[part]}: {this} against {that}."
+            if explanation["basis"][part] != "unknown":
+                yield f"The largest difference is time spent {PARTS[part]}: {this} against {that}."
             return
         yield f"{took}, which is not unusual: {usual} took {duration(typical['wall_ms'])}."
     if wall:
         part = max(PARTS, key=lambda part: _ms(explanation, part))
-        yield f"The largest part is time spent {PARTS[part]}: {duration(_ms(explanation, part))}."
+        if explanation["basis"][part] != "unknown":
+            yield f"The largest part is time spent {PARTS[part]}: {duration(_ms(explanation, part))}."
 
 
 def _causes(explanation: Explanation) -> Iterator[str]:
@@ -106,7 +108,8 @@ def _causes(explanation: Explanation) -> Iterator[str]:
     for row in explanation.get("functions", [])[:1]:
         if row["ms"] >= enough:
             yield f"It spent about {duration(row['ms'])} {PARTS[row['state']]} in {row['name']}, line {row['line']}."
-    op = max(explanation.get("ops", []), key=lambda op: op["ms"] - op.get("typical_ms", 0), default=None)
+    ops = [*explanation.get("ops", []), *explanation.get("nodes", [])]
+    op = max(ops, key=lambda op: op["ms"] - op.get("typical_ms", 0), default=None)
     if op and op["ms"] - op.get("typical_ms", 0) >= enough:
         against = f", against {duration(op['typical_ms'])}" if "typical_ms" in op else ""
         yield f"Its op {op['name']} took {duration(op['ms'])}{against}."

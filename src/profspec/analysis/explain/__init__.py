@@ -84,6 +84,7 @@ def _explain_one(scope: Scope, evidence: Evidence, tree: CallTree) -> dict[str, 
         "held_loop": blame.held_loop(timeline),
         "functions": costs.functions(evidence, timeline, tree) if sampled and evidence.run.detailed else None,
         "ops": costs.ops(evidence)[: costs.MOST_ROWS] if with_ops else None,
+        "nodes": costs.ops(evidence, nodes=True)[: costs.MOST_ROWS] or None,
         "sample_period_ms": milliseconds(evidence.period) if sampled else None,
     }
     return {
@@ -102,9 +103,10 @@ def _set_beside(explanation: dict[str, Any], typical: Evidence, peers: choice.Pe
     figures = _figures(typical, build_timeline(typical, items_of(typical.events)))
     explanation["typical"] = figures | {"count": peers.runs, "median_ms": milliseconds(peers.median)}
     if typical.run.detailed and typical.captured("host_execution_events"):
-        usual = {op["name"]: op["ms"] for op in costs.ops(typical)}
-        for op in explanation.get("ops", ()):
-            op["typical_ms"] = usual.get(op["name"], 0.0)
+        for key in ("ops", "nodes"):
+            usual = {op["name"]: op["ms"] for op in costs.ops(typical, nodes=key == "nodes")}
+            for op in explanation.get(key, ()):
+                op["typical_ms"] = usual.get(op["name"], 0.0)
 
 
 def _figures(evidence: Evidence, timeline: Timeline) -> dict[str, Any]:

@@ -56,12 +56,12 @@ def functions(evidence: Evidence, timeline: Timeline, tree: CallTree) -> list[di
     return sorted(rows, key=lambda row: (-row["ms"], row["name"]))[:MOST_ROWS]
 
 
-def ops(evidence: Evidence) -> list[dict[str, Any]]:
-    """For how much of the run an op of each name was open."""
+def ops(evidence: Evidence, nodes: bool = False) -> list[dict[str, Any]]:
+    """For how much of the run an op of each name was open. A model's nodes are listed apart from the rest."""
     spans: dict[str, Intervals] = defaultdict(list)
     counts: Counter[str] = Counter()
     for op in evidence.ops:
-        if op.run in evidence.own:
+        if op.run in evidence.own and op.is_node == nodes:
             spans[op.name].append((op.start, op.end))
             counts[op.name] += op.counts
     window = [(evidence.start, evidence.end)]

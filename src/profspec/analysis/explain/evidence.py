@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from profiling_spec.records import RECORD_TYPES, Run
 from profspec.analysis.scope import Scope, begin_field
+from profspec.analysis.sections.models import RUNTIMES
 from profspec.bundle.reader import Batch, Stream
 
 _DEVICE_KINDS = ("dispatch", "device_queue_event")
@@ -46,6 +47,7 @@ class Span(NamedTuple):
     name: str = ""
     counts: bool = True
     """False for a later stretch of a call."""
+    is_node: bool = False
 
 
 class Evidence:
@@ -223,7 +225,8 @@ def _add_spans(batch: Batch, wanted: list[Evidence], runs: list[int] | None = No
         names = (batch.stream.function(function).name for function in batch["function"])
         rows = list(map(Span, starts, ends, runs, names, (not later for later in batch["resumed"])))
     elif batch.kind == "op":
-        rows = list(map(Span, starts, ends, runs, batch["name"]))
+        of_models = map(RUNTIMES.__contains__, batch["category"])
+        rows = list(map(Span, starts, ends, runs, batch["name"], [True] * len(batch), of_models))
     else:
         rows = list(map(Span, starts, ends, runs))
     for evidence in touching:

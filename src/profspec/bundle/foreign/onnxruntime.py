@@ -68,12 +68,12 @@ class Calls:
         for event in self._events:
             if event.get("name") == "profile_truncated":
                 self.dropped += integer(arguments(event).get("dropped_event_count")) or 1
-            elif (span := _span(event)) is None:
+            elif (span := span_of(event)) is None:
                 continue
             elif event.get("cat") == "Node" and span.name.endswith(_SUFFIX):
                 pending[span.thread].append(span._replace(name=span.name.removesuffix(_SUFFIX)))
             elif span.name == "model_run":
-                call = Call(span, pending.pop(span.thread, None) or _take_within(pending, span))
+                call = Call(span, pending.pop(span.thread, []) or _take_within(pending, span))
                 others = any(nodes[0].start < span.end for nodes in pending.values())
                 call.shared = others or span.start < last_end or _side_by_side(call.nodes)
                 last_end = max(last_end, span.end)
@@ -87,7 +87,7 @@ class Calls:
         yield from (Call(None, nodes, shared=True) for nodes in pending.values())
 
 
-def _span(event: Event) -> Span | None:
+def span_of(event: Event) -> Span | None:
     name, start, wall = event.get("name"), nanoseconds(event.get("ts")), nanoseconds(event.get("dur"))
     if not isinstance(name, str) or start is None or wall is None or wall < 0:
         return None

@@ -6,7 +6,7 @@
 #include "record/recorder.h"
 
 // Runs, spans, strands and tracks each have a word for every producer that observes them.
-enum { SLOT_COUNTERS, SLOT_MEMORY, SLOT_TRACING, SLOT_COUNT };
+enum { SLOT_COUNTERS, SLOT_MEMORY, SLOT_TRACING, SLOT_RUNTIMES, SLOT_COUNT };
 
 typedef struct Run {
     atomic_int references;

@@ -26,10 +26,10 @@ _ROWS = 5
 
 def print_explanation(explanation: Explanation, file: TextIO) -> None:
     width = min(_WIDEST_TEXT, shutil.get_terminal_size().columns) if file.isatty() else None
-    print_blocks(_blocks(explanation, width), file)
+    print_blocks(blocks(explanation, width), file)
 
 
-def _blocks(explanation: Explanation, width: int | None) -> Iterator[Block]:
+def blocks(explanation: Explanation, width: int | None) -> Iterator[Block]:
     if problems := list(troubles(explanation["health"])):
         yield from _lines(problems, width, "yellow")
         yield Line("")
@@ -62,6 +62,7 @@ def _blocks(explanation: Explanation, width: int | None) -> Iterator[Block]:
     )
     columns = [time("time", "ms"), time("typical", "typical_ms"), figure("count", "count"), label("op")]
     yield Table("Its own ops", columns, explanation.get("ops", []), _ROWS)
+    yield Table("Its costliest nodes", [*columns[:-1], label("node")], explanation.get("nodes", []), _ROWS)
     yield Line("")
     yield from _lines(caveats(explanation), width, "dim")
 

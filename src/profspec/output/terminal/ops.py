@@ -6,7 +6,10 @@ from profspec.output.terminal.blocks import Block, Report, Row, Table, figure, l
 
 
 def blocks(report: Report) -> Iterator[Block]:
-    ops = report.get("ops", [])
+    nodes = {
+        (node["name"], model["runtime"]) for model in report.get("models", []) for node in model["nodes"]
+    }
+    ops = [op for op in report.get("ops", []) if (op["name"], op.get("category")) not in nodes]
     nested = any(op.get("self_ms", op["total_ms"]) != op["total_ms"] for op in ops)
     columns = [
         figure("count", "count"),

@@ -1,0 +1,1 @@
+"""The backends of ML runtimes. None imports its runtime: each waits for the program to."""

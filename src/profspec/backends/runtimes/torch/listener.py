@@ -1,0 +1,187 @@
+"""One session's share of the operators."""
+
+import bisect
+import functools
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import attrs
+
+from profiling_spec.producer import ProducerContext, RunHandle
+from profiling_spec.records import AllocatorStatistics, NodeMemory
+from profspec.backends.runtimes.offer import MEMORY, NODES, node_ids
+from profspec.bundle.foreign.pytorch import RUNTIME, operator_attributes
+from profspec.native import _native
+from profspec.native.feeds import native_recorder
+
+_USER_SCOPE = 7
+"""The `RecordScope` of a `record_function` block."""
+_MOST_DESCRIPTIONS = 20_000
+_descriptions: dict[tuple[str, str, bool], str] = {}
+
+
+@attrs.frozen
+class Stretch:
+    """What one thread's profiler recorded between being switched on and off."""
+
+    thread: int
+    lists: list[list[Any]]
+    """PyTorch's events: the thread's own, and those of any thread of PyTorch's that worked for it."""
+    wall_clock_lead: int
+    times: list[int]
+    runs: list[RunHandle | None]
+    """Whom the thread worked for, from each of `times` on."""
+
+
+class _Open:
+    __slots__ = ("allocated", "attributes", "freed", "handle", "id", "name", "parent", "run", "start")
+    allocated: int
+    attributes: str
+    freed: int
+    handle: int
+    id: int
+    """If the filter rejects it, that of its nearest parent that matches."""
+    name: str
+    parent: int
+    run: RunHandle | None
+    start: int
+
+
+class Listener:
+    def __init__(
+        self, context: ProducerContext, flush: Callable[[], None], leave: Callable[..., None]
+    ) -> None:
+        self._context, self._recorder, self._native = context, context.recorder, native_recorder(context)
+        self._flush, self._leave = flush, leave
+        self._families = context.assignment.families
+        self._wants_nodes, self.wants_memory = NODES in self._families, MEMORY in self._families
+        self._matches = functools.lru_cache(4096)(context.assignment.options.capture_filter.matches)
+        self._open: dict[tuple[int, int], list[_Open]] = defaultdict(list)
+        self._allocating_threads: set[tuple[int, int]] = set()
+        self._in_use = self._peak = 0
+        self.hears = self._native.hears
+        self.sees_every_block = False
+        """No block that an earlier capture saw allocated can be freed in this one, and no run is left out."""
+
+    def take(self, stretch: Stretch) -> None:
+        for events in filter(None, stretch.lists):
+            is_own = any(event.name() == "__start_profile" for event in events[:1])
+            self._take_list(stretch, events, stretch.thread if is_own else 0)
+
+    def _take_list(self, stretch: Stretch, events: list[Any], thread: int) -> None:
+        first, lane = events[0], (stretch.thread, events[0].thread_id())
+        origin, elapsed = round(first.start_us() * 1000) - stretch.wall_clock_lead, first.cpu_elapsed_us
+        nest, times, runs, began = self._open[lane], stretch.times, stretch.runs, self._native.began
+        for event in events:
+            kind = event.kind()
+            if kind == "push":
+                start = origin + round(elapsed(event) * 1000)
+                run = runs[max(0, bisect.bisect(times, start) - 1)]
+                if start >= began and self.hears(run):
+                    nest.append(self._begin(event, start, run, nest))
+            elif kind == "pop":
+                handle, at = event.handle(), len(nest) - 1
+                while at >= 0 and nest[at].handle != handle:  # The blocks of two tasks may end in any order.
+                    at -= 1
+                if at >= 0:
+                    self._end(nest.pop(at), origin + round(elapsed(event) * 1000), thread)
+            elif kind == "memory_alloc" and self.wants_memory:
+                self._note_block(event, nest, lane)
+        if not nest:
+            del self._open[lane]
+
+    def _begin(self, event: Any, start: int, run: RunHandle | None, nest: list[_Open]) -> _Open:
+        op = _Open()
+        op.name, op.handle, op.start, op.run = event.name(), event.handle(), start, run
+        op.allocated = op.freed = 0
+        op.id = op.parent = nest[-1].id if nest else 0
+        if self._wants_nodes and self._matches(op.name):
+            op.id, op.attributes = (
+                next(node_ids),
+                _describe(op.name, event.shapes(), event.scope() == _USER_SCOPE),
+            )
+        elif self._wants_nodes:
+            self._recorder.report_unmatched(op.name)
+        return op
+
+    def _end(self, op: _Open, end: int, thread: int) -> None:
+        if op.id != op.parent:
+            wall = max(0, end - op.start)
+            _native.write_node(
+                self._native,
+                op.run,
+                op.name,
+                op.start,
+                wall,
+                op.id,
+                op.parent,
+                thread,
+                RUNTIME,
+                op.attributes,
+            )
+        if op.allocated or op.freed:
+            record = NodeMemory(
+                op.name, RUNTIME, end, allocated_bytes=op.allocated, freed_bytes=op.freed, thread=thread
+            )
+            self._recorder.write(record, op.run)
+
+    def _note_block(self, event: Any, nest: list[_Open], lane: tuple[int, int]) -> None:
+        on_host = event.cpu_memory_usage()
+        change = on_host + event.cuda_memory_usage()
+        if nest and change > 0:
+            nest[-1].allocated += change
+        elif nest:
+            nest[-1].freed -= change
+        if on_host and len(self._allocating_threads) < 2:
+            self._allocating_threads.add(lane)
+            self._in_use += on_host
+            self._peak = max(self._peak, self._in_use)
+
+    def _statistics(self) -> Iterator[AllocatorStatistics]:
+        now = self._context.now()
+        if self.sees_every_block and self._allocating_threads:
+            # Threads hand over at different times, so with two the order of their blocks is lost.
+            in_use, peak = (self._in_use, self._peak) if len(self._allocating_threads) == 1 else (None, None)
+            yield AllocatorStatistics(now, "torch cpu", in_use, peak_requested_bytes=peak, registered=True)
+        cuda = sys.modules.get("torch.cuda")  # Unverified: this has never run on a GPU.
+        for device in range(cuda.device_count()) if cuda and cuda.is_initialized() else ():
+            figures = cuda.memory_stats(device)  # type: ignore[union-attr]
+            levels = (
+                figures.get(f"{level}_bytes.all.current") for level in ("requested", "allocated", "reserved")
+            )
+            yield AllocatorStatistics(now, f"torch cuda:{device}", *levels, registered=True)  # type: ignore[misc]
+
+    def lose(self, cause: str, count: int) -> None:
+        for family in self._families if count else ():
+            self._recorder.count_loss(family, cause, count)
+
+    def warn(self, message: str) -> None:
+        self._recorder.report_problem(f"torch: {message}")
+
+    def fail(self, cause: str) -> None:
+        self._recorder.fail(f"torch: {cause}")
+
+    def flush(self) -> None:
+        self._flush()
+        for statistics in self._statistics() if self.wants_memory else ():
+            self._recorder.write(statistics)
+
+    def stop(self) -> None:
+        self._leave(self, forked=False)
+
+    def abandon(self) -> None:
+        self._leave(self, forked=True)
+
+
+def _describe(name: str, shapes: list[Any], is_annotation: bool) -> str:
+    key = name, repr(shapes), is_annotation
+    text = _descriptions.get(key)
+    if text is None:
+        if len(_descriptions) >= _MOST_DESCRIPTIONS:
+            _descriptions.clear()
+        attributes = operator_attributes(name, shapes, is_annotation)
+        text = _descriptions[key] = json.dumps(attributes, separators=(",", ":")) if attributes else ""
+    return text
