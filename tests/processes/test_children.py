@@ -122,7 +122,7 @@ def test_a_fork_ends_its_stream_however_it_leaves(house):
             fork("_exit", lambda: _exit(3))
             fork("exit", sys.exit)
             fork("exec", lambda: os.execvp("true", ["true"]))
-            fork("signal", lambda: (os.kill(os.getpid(), signal.SIGHUP), time.sleep(100)))
+            fork("signal", lambda: (os.kill(os.getpid(), signal.SIGTERM), time.sleep(100)))
             fork("closed", lambda: (os.closerange(3, 4096), _exit(0)))
             fork("failed exec", survive_exec)
     """)
@@ -274,7 +274,7 @@ def test_every_producer_starts_again_in_a_forked_child(house):
     house.write("""
         def work():
             kept = [bytearray(100_000) for _ in range(20)]
-            while not os.path.exists("sampled"):
+            while True:
                 burn(0.02)
                 found = profspec.open("out.pspec")
                 if all(any(row.thread == os.getpid() for row in found.records(kind)) for kind in ("sample", "call")):

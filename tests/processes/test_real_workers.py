@@ -4,6 +4,8 @@ import http.client
 import signal
 import socket
 import sys
+import time
+from collections import Counter
 
 import pytest
 
@@ -17,6 +19,19 @@ def test_gunicorn_workers_and_their_restarts(house, worker_class):
             start_response("200 OK", [("Content-Length", str(len(body)))])
             return [body]
     """)
+    (house.folder / "gunicorn.conf.py").write_text(
+        "def post_worker_init(worker): open(f'ready-{worker.pid}', 'w').close()\n"
+        "def child_exit(server, worker): open(f'gone-{worker.pid}', 'w').close()\n"
+    )
+    pids = []
+
+    def settle(reloads):
+        """A worker that is signalled before it has its own handlers misses the signal, and is killed later."""
+        gone = 2 * reloads + (list(Counter(pids).values()).count(3) if recycling else 0)
+        while [len(list(house.folder.glob(f"{state}-*"))) for state in ("ready", "gone")] != [gone + 2, gone]:
+            assert server.poll() is None, server.communicate()
+            time.sleep(0.01)
+
     with socket.create_server(("127.0.0.1", 0)) as listener:
         # A threaded worker that reaches its limit may drop a connection that it has accepted.
         recycling = ["--max-requests", "3"] if worker_class == "sync" else []
@@ -35,14 +50,16 @@ def test_gunicorn_workers_and_their_restarts(house, worker_class):
             finally:
                 connection.close()
 
-        pids = [ask() for _ in range(10)]
-        if recycling:
-            server.send_signal(signal.SIGHUP)
-            pids += [ask() for _ in range(5)]
+        pids += [ask() for _ in range(10)]
+        settle(reloads=0)
+        server.send_signal(signal.SIGHUP)
+        settle(reloads=1)
+        pids += [ask() for _ in range(5)]
+        settle(reloads=1)
         server.terminate()
         assert server.communicate(timeout=150) == ("", "")
     assert server.returncode == 0
-    assert len(set(pids)) >= (5 if recycling else 1)
+    assert len(set(pids)) >= (6 if recycling else 2)
     assert house.ops() == {"handled": len(pids)}
     assert house.problems() == []
     report = house.report()
@@ -91,4 +108,5 @@ def test_dataloader_workers_that_finish_and_that_are_terminated_at_exit(house):
     assert house.ops() == {"epoch": 8, "persistent": 16}
     assert [problem for problem in house.problems() if "not a Python" not in problem] == []
     assert len(pids) == 4
-    assert pids < {row["pid"] for row in house.report()["processes"]}
+    statuses = {row["pid"]: row["status"] for row in house.report()["processes"]}
+    assert [statuses[pid] for pid in pids].count("signalled") >= 2

@@ -44,7 +44,9 @@ static int parked;
 static bool is_gone(int pid) { return kill(pid, 0) && errno == ESRCH; }
 static unsigned own_bit(void) { return 1u << getpid() % 32; }
 
-static void wake(Page *page, unsigned bits) { syscall(SYS_futex, &page->order, FUTEX_WAKE_BITSET, INT_MAX, 0, 0, bits); }
+static void wake(Page *page, unsigned bits) {
+    syscall(SYS_futex, &page->order, FUTEX_WAKE_BITSET, INT_MAX, NULL, NULL, bits);
+}
 
 static bool call_obey(Board *board, bool end) {
     if (!Py_IsInitialized()) return false;

@@ -113,7 +113,8 @@ static PyObject *call_wrapped(PyObject *pair, PyObject *const *arguments, Py_ssi
 }
 
 static PyObject *wrap(PyObject *module, PyObject *pair) {
-    static PyMethodDef wrapped = {"work_item", (PyCFunction)(void (*)(void))call_wrapped, METH_FASTCALL | METH_KEYWORDS};
+    static PyMethodDef wrapped = {"work_item", (PyCFunction)(void (*)(void))call_wrapped,
+                                  METH_FASTCALL | METH_KEYWORDS};
     if (PyTuple_GET_SIZE(pair) != 2) return PyErr_Format(PyExc_TypeError, "wrap takes two functions");
     return PyCFunction_New(&wrapped, pair);
 }
