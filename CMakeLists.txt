@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18...4.0)
 project(profspec LANGUAGES NONE)
 
 option(PROFSPEC_WERROR "Treat compiler warnings as errors" OFF)
+set(PROFSPEC_SANITIZE "" CACHE STRING "Sanitizers for the extension module, as for -fsanitize")
 
 # An editable install reads these from the checkout.
 if(NOT SKBUILD_STATE STREQUAL "editable")
@@ -46,6 +47,11 @@ target_include_directories(_native PRIVATE "${native}")
 target_link_libraries(_native PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 # Threads, fork handlers and signal handlers point into the module, so it must never be unmapped.
 target_link_options(_native PRIVATE "LINKER:-z,nodelete")
+if(PROFSPEC_SANITIZE)
+  set_property(TARGET _native PROPERTY INTERPROCEDURAL_OPTIMIZATION OFF)
+  target_compile_options(_native PRIVATE -O1 -g -fsanitize=${PROFSPEC_SANITIZE} -fno-sanitize-recover=all)
+  target_link_options(_native PRIVATE -fsanitize=${PROFSPEC_SANITIZE})
+endif()
 install(TARGETS _native LIBRARY DESTINATION profspec/native)
 
 # Drivers load this into any program, so it holds no Python. It needs no OpenCL or CUDA headers.

@@ -13,7 +13,7 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt \
 # Without cached bytecode, every program that a test or benchmark starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-gpu opencl lint bench package-check install clean
+.PHONY: demo test soak sanitize test-gpu opencl lint bench package-check install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install
@@ -33,6 +33,9 @@ endif
 ifneq ($(filter tests tests/ tests/processes%,$(TESTS)),)
 test: $(VENV)/.group-test-ml
 endif
+ifneq ($(filter tests tests/ tests/runtimes%,$(TESTS)),)
+test: $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes
+endif
 
 $(VENV)/judges/fetched: $(VENV)/.created tests/exports/fetch-judges
 	tests/exports/fetch-judges $(@D)
@@ -40,6 +43,15 @@ $(VENV)/judges/fetched: $(VENV)/.created tests/exports/fetch-judges
 # Real kernels on an NVIDIA GPU, compared with CUDA's events and with torch.profiler.
 test-gpu: install $(VENV)/.group-gpu
 	$(BIN)/python -m pytest -q tests/device/on_gpu.py
+
+# Ten minutes of the example service with forks, threads and sessions coming and going; then 200 SIGKILLs.
+soak: install $(VENV)/.group-test
+	$(BIN)/python stress/soak.py
+	$(BIN)/python stress/kills.py
+
+sanitize: install $(VENV)/.group-test
+	.ci/sanitize $(BIN)/python address
+	.ci/sanitize $(BIN)/python thread
 
 opencl:
 	@.ci/provide-opencl
@@ -50,7 +62,7 @@ lint: install $(VENV)/.group-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: install $(VENV)/.group-test $(VENV)/.group-bench $(VENV)/.group-test-device opencl
+bench: install $(VENV)/.group-test $(VENV)/.group-bench $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes $(VENV)/.group-test-device opencl
 	$(BIN)/python benchmarks/run.py
 
 package-check:
