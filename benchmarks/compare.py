@@ -18,8 +18,8 @@ from pathlib import Path
 
 import profspec
 
-UNCHANGED, PLANTED, A_SIDE, TRIALS = 70, 35, 5, 100
-REQUESTS, SLOWDOWN = 20, 0.3
+UNCHANGED, PLANTED, A_SIDE, TRIALS = 56, 28, 5, 100
+REQUESTS, SLOWDOWN = 50, 0.3
 CULPRIT = "__main__.score"
 
 

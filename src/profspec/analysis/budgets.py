@@ -16,6 +16,7 @@ from profspec.analysis.sections.health import Health, is_cut
 from profspec.bundle.reader import BundleReader, Stream
 
 _PERCENTS = {"p50": 50, "p95": 95, "p99": 99, "max": 100}
+_FEW_SAMPLES = 4
 _WORST_FIRST = ("broken", "unknown", "passed")
 _EXAMPLES = {"ns": "a duration, as in 250 ms", "bytes": "a size, as in 64 MiB", "count": "a plain number"}
 _SPANS = ("host_execution_events", "dispatch_events")
@@ -69,6 +70,11 @@ def _check(scope: Scope, budget: Budget, unit: str, health: dict[str, Any]) -> d
         reasons = [_why_unmatched(scope, budget), *_gaps(scope, budget, health)]
         return heading | {"verdict": "unknown", "reasons": reasons, "checks": []}
     reasons = list(_gaps(scope, budget, health))
+    stride = _memory_stride(scope) if budget.metric == "peak_memory" else 0
+    if budget.max < stride:
+        reasons.append(
+            "the limit is below memory.sample_bytes, so the samples cannot resolve it; set that to 0"
+        )
     checks: list[dict[str, Any]] = []
     for name in dict.fromkeys([*values.by_name, *values.unfinished]):
         series, open_for = values.by_name[name], values.unfinished.get(name)
@@ -77,12 +83,14 @@ def _check(scope: Scope, budget: Budget, unit: str, health: dict[str, Any]) -> d
             value = max(value or 0, open_for)
         doubts = list(_doubts(series, open_for is not None, budget, value))
         verdict = _verdict(budget, value, whole=not reasons and not doubts)
+        if budget.max < stride and (value or 0) < _FEW_SAMPLES * stride:
+            verdict = "unknown"
         figure = {} if value is None else {"value": scale(value)}
         checks.append({"name": name, "count": series.count, **figure, "verdict": verdict, "reasons": doubts})
     checks.sort(
         key=lambda check: (_WORST_FIRST.index(check["verdict"]), -check.get("value", 0), check["name"])
     )
-    estimated = {"estimated": True} if budget.metric == "peak_memory" and _memory_stride(scope) else {}
+    estimated = {"estimated": True} if stride else {}
     return heading | estimated | {"verdict": _worst(checks), "reasons": reasons, "checks": checks}
 
 
@@ -122,7 +130,7 @@ def _statistic(series: Series, statistic: str) -> float | None:
     if series.count <= 0:
         return None
     if statistic in _PERCENTS:
-        return series.values.percentiles(_PERCENTS[statistic])[0]
+        return round(series.values.percentiles(_PERCENTS[statistic])[0])
     if (
         statistic == "mean"
     ):  # Of whole values where there are some: a total leaves out what recursion repeats.
@@ -193,8 +201,6 @@ def _gaps(scope: Scope, budget: Budget, health: dict[str, Any]) -> Iterator[str]
         for entry in health["dropped"]:
             if set(entry["family"].split(",")) & set(families):
                 yield f"{entry['count']:,} of {entry['family']} were dropped: {entry['cause']}"
-    if budget.metric == "peak_memory" and budget.max < _memory_stride(scope):
-        yield "the limit is below memory.sample_bytes, so the samples cannot resolve it; set that to 0"
     if budget.op is not None:
         left_out = any(entry["family"] in families for entry in health["left_out"])
         if left_out or any(False in batch["detailed"] for batch in _kept_runs(scope)):
@@ -230,5 +236,5 @@ def _doubts(series: Series, unfinished: bool, budget: Budget, value: float | Non
     if series.in_stretches and budget.statistic in _PERCENTS:
         yield "a generator or coroutine is recorded in stretches; limit its mean or total"
     rounded = series.count > EXACT_LIMIT and _PERCENTS.get(budget.statistic, 100) < 100
-    if rounded and budget.unit != "count" and value and abs(value - budget.max) < value * RELATIVE_ERROR:
+    if rounded and value and max(abs(value - budget.max), 0.5) < value * RELATIVE_ERROR:
         yield f"a percentile of so many values is known to {RELATIVE_ERROR:.1%}, and the limit is within that"

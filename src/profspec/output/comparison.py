@@ -29,7 +29,8 @@ def interval(row: dict[str, Any]) -> str:
 def headline(comparison: Comparison) -> str:
     limit = f"{comparison['fail_over'] * 100:g}%"
     if comparison["verdict"] == "no_regression":
-        return f"No regression: no run or hot function is slower by more than {limit}."
+        subject = "no run or hot function" if "functions" in comparison else "no run"
+        return f"No regression: {subject} is slower by more than {limit}."
     if comparison["verdict"] == "inconclusive":
         return f"Inconclusive: a slowdown of more than {limit} is neither shown nor ruled out."
     rows = (row for table in ("functions", "runs", "ops") for row in comparison.get(table, ()))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
 import attrs
@@ -17,6 +18,11 @@ __all__ = ["compare"]
 
 _TO_BEGIN_WITH = 5
 _LARGEST_SHIFT = 30
+_STAKE_OF_RUNS = 0.3
+_STAKE_OF_TOTALS = 0.15
+"""Totals overlap each other and the self times, so they would soak up the risk to no purpose."""
+_PACED_PART = 0.85
+"""Of the risk of a function that is tested both against the pace and as measured."""
 
 
 @attrs.frozen
@@ -24,7 +30,7 @@ class _Finding:
     figure: Figure
     estimate: Estimate
     verdict: str
-    compared: int
+    risk: float
 
     @property
     def is_paced(self) -> bool:
@@ -44,12 +50,14 @@ def compare(
         "counters": figures.counters(before, after),
         "memory": figures.memory(before, after),
     }
-    gating = sum(_tests(figure) for table in tables.values() for figure in table if figure.gates)
+    all_stakes = sum(_stake(figure, table) for table in tables.values() for figure in table if figure.gates)
     findings = {}
     for name, table in tables.items():
-        in_table = max(gating, sum(map(_tests, table)))
-        judged = (_judge(figure, fail_over, gating if figure.gates else in_table) for figure in table)
-        findings[name] = sorted(judged, key=_rank)
+        risks = (
+            RISK * (_stake(figure, table) / all_stakes if figure.gates else 1 / len(table))
+            for figure in table
+        )
+        findings[name] = sorted(map(_judge, table, risks, repeat(fail_over)), key=_rank)
     decisive = [finding for table in findings.values() for finding in table if finding.figure.gates]
     return {
         **_verdict(decisive, trials, fail_over, min(len(before), len(after))),
@@ -64,22 +72,30 @@ def compare(
     }
 
 
-def _tests(figure: Figure) -> int:
-    return 2 if figure.paced else 1
+def _stake(figure: Figure, table: Sequence[Figure]) -> float:
+    """Its weight in the division of the risk. Most goes where a slowdown would cost most."""
+    if figure.identity["of"] != "function":
+        return _STAKE_OF_RUNS / len(table)
+    return float(figure.identity["share"]) * (1 if figure.identity["metric"] == "self" else _STAKE_OF_TOTALS)
 
 
-def _judge(figure: Figure, fail_over: float, compared: int) -> _Finding:
-    """The sharper estimate speaks, except that a pace can never excuse a function: all the code may be slower."""
-    measured = figure.measured
-    estimates = [figure.paced, measured] if figure.paced else [measured]
-    findings = [_Finding(figure, each, each.verdict(fail_over, compared), compared) for each in estimates]
+def _judge(figure: Figure, risk: float, fail_over: float) -> _Finding:
+    def finding(estimate: Estimate, part: float) -> _Finding:
+        return _Finding(figure, estimate, estimate.verdict(fail_over, risk * part), risk * part)
+
+    if figure.paced is None:
+        return finding(figure.measured, 1)
+    paced, measured = finding(figure.paced, _PACED_PART), finding(figure.measured, 1 - _PACED_PART)
     # A function that sleeps does not follow the pace, and dividing by it would only add noise.
-    if figure.paced and figure.paced.error > 2 * measured.error:
-        del findings[0]
-    if findings[-1].verdict == "better":
-        return findings[0] if findings[0].verdict == "better" else findings[-1]
-    worse = (finding for finding in findings if finding.verdict == "worse")
-    return next(worse, min(findings, key=lambda finding: finding.estimate.error))
+    if paced.estimate.error > 2 * measured.estimate.error:
+        return measured
+    # A pace excuses nothing, since all the code may be slower.
+    if measured.verdict in ("worse", "better") and paced.verdict != measured.verdict:
+        return measured
+    # Nor does it convict alone, since all the other code may be faster.
+    if paced.verdict == "worse" and measured.estimate.shift <= 0:
+        return measured
+    return paced
 
 
 def _rank(finding: _Finding) -> tuple[Any, ...]:
@@ -87,13 +103,14 @@ def _rank(finding: _Finding) -> tuple[Any, ...]:
     figure, shift = finding.figure, finding.estimate.shift
     base, new = typical(figure.base), typical(figure.new)
     gained = base * math.expm1(min(shift, _LARGEST_SHIFT)) if finding.is_paced and base else new - base
-    tier = {"worse": 0, "better": 2}.get(finding.verdict, 3)
-    # What grew with the whole process says less than what grew against it.
-    if finding.verdict == "worse" and not (figure.paced and figure.paced.shift > shift / 2):
-        tier = 1
-    if figure.identity["unit"] != "ms" or figure.identity["of"] == "process":
+    if figure.identity["of"] != "function" and figure.identity["metric"] != "wall":
         gained = gained if figure.identity["unit"] == "bytes" else 1
-    return tier, -abs(gained) * min(abs(shift), 1) * figure.weight, figure.identity["name"]
+    # A function that grew with its whole process, or a caller of everything, points at nothing.
+    vague = figure.identity["metric"] == "total"
+    if figure.paced:
+        vague = figure.paced.shift / (shift or 1) < 1 / 2
+    tier = {"worse": 0, "better": 1}.get(finding.verdict, 2 if figure.gates else 3)
+    return tier, vague, -abs(gained) * min(abs(shift), 1) * figure.weight, figure.identity["name"]
 
 
 def _verdict(findings: list[_Finding], trials: list[Trial], fail_over: float, fewest: int) -> dict[str, Any]:
@@ -113,13 +130,13 @@ def _verdict(findings: list[_Finding], trials: list[Trial], fail_over: float, fe
     for finding in unsure:
         estimate = finding.estimate
         have = min(estimate.counts)
-        needed = estimate.processes_to_settle(fail_over, finding.compared) if have > 1 else _TO_BEGIN_WITH
+        needed = estimate.processes_to_settle(fail_over, finding.risk) if have > 1 else _TO_BEGIN_WITH
         if have > 1 and estimate.shift > math.log1p(fail_over):
             rising.append(needed - have)
         # A shift that noise explains will probably shrink, and then takes what no shift at all would.
         unchanged = attrs.evolve(estimate, shift=min(0, estimate.shift))
         if have > 1 and estimate.shift < estimate.margin(RISK / 2):
-            needed = min(needed, unchanged.processes_to_settle(fail_over, finding.compared))
+            needed = min(needed, unchanged.processes_to_settle(fail_over, finding.risk))
         level.append(needed - have)
     more = min([*rising, max(level), MOST_PROCESSES])
     return {"verdict": "inconclusive", "reason": "noise", "more_bundles": max(1, more)}

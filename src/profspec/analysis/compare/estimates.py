@@ -1,4 +1,4 @@
-"""How far a figure moved between two groups of processes: Welch's t on logarithms, since noise multiplies."""
+"""How far a figure moved between two groups of processes: a t test on logarithms, since noise multiplies."""
 
 import functools
 import math
@@ -10,6 +10,7 @@ import attrs
 RISK = 0.05
 MOST_PROCESSES = 1000
 _MOST_FREEDOM = 200
+_UNEQUAL = 10
 _FLOOR = 0.01
 """Of a figure's largest value: added to all its values if one is 0, which has no logarithm."""
 
@@ -79,26 +80,29 @@ class Estimate:
         if not 0 < self.error < math.inf:
             return self.error
         parts = self._parts()
-        weights = (part / sum(parts) for part in parts)
-        freedom = 1 / sum(w**2 / (n - 1) for w, n in zip(weights, self.counts, strict=True))
+        freedom: float = sum(self.counts) - 2
+        # Between groups of one size, unequal noise hardly matters, and Welch's correction would only cost power.
+        if self.counts[0] != self.counts[1] or max(parts) > _UNEQUAL * min(parts):
+            weights = (part / sum(parts) for part in parts)
+            freedom = 1 / sum(w**2 / (n - 1) for w, n in zip(weights, self.counts, strict=True))
         return self.error * critical_t(tail, min(_MOST_FREEDOM, int(freedom + 1e-9)))
 
-    def verdict(self, fail_over: float, compared: int) -> str:
-        """To claim a change, the risk is divided among all that was compared. To rule all out, it need not be."""
-        limit, margin = math.log1p(fail_over), self.margin(RISK / compared)
+    def verdict(self, fail_over: float, risk: float) -> str:
+        """`risk` is its part of `RISK`. Clearing needs no such division: one unclear figure is enough to stop it."""
+        limit, margin = math.log1p(fail_over), self.margin(risk)
         if self.shift - margin > limit:
             return "worse"
         if self.shift + margin < -limit:
             return "better"
         return "no_worse" if self.shift + self.margin(RISK / 2) <= limit else "unsure"
 
-    def processes_to_settle(self, fail_over: float, compared: int) -> int:
+    def processes_to_settle(self, fail_over: float, risk: float) -> int:
         """How many a side would give a verdict, if the shift and the noise stayed as they are."""
         low, high = min(self.counts), MOST_PROCESSES
         while low < high:
             count = (low + high) // 2
             grown = attrs.evolve(self, counts=(max(count, self.counts[0]), max(count, self.counts[1])))
-            low, high = (count + 1, high) if grown.verdict(fail_over, compared) == "unsure" else (low, count)
+            low, high = (count + 1, high) if grown.verdict(fail_over, risk) == "unsure" else (low, count)
         return high
 
     def _parts(self) -> list[float]:

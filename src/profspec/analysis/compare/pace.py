@@ -3,11 +3,16 @@
 import math
 import statistics
 from collections.abc import Hashable, Mapping, Sequence
+from operator import sub
 from typing import TypeVar
 
 from profspec.analysis.compare.estimates import Estimate, logarithms, mean
 
 _LEAST_ERROR = 0.015
+_MOST_VOTES = 4
+_MOST_DRIFT = 5
+"""In standard errors. A larger shift is no accident of the machine."""
+_FAIR_ODDS = 0.5
 _CHANGED = 0.25
 """The density of a changed part's shift, times the odds that a part changed."""
 
@@ -26,28 +31,33 @@ def steady_parts(parts: Mapping[_K, Sequence[float]], bases: int) -> set[_K]:
     if min(bases, count - bases) < 2:
         return set()
     centred = {key: _centred(values[:bases]) + _centred(values[bases:]) for key, values in logs.items()}
+    shifts = {key: Estimate.of(values, bases).shift for key, values in logs.items()}
     paces = [statistics.median(column) for column in zip(*centred.values(), strict=True)]
     drift = max(_LEAST_ERROR, Estimate.of(paces, bases).error)
-    shifts = {key: Estimate.of(values, bases).shift for key, values in logs.items()}
-    errors = {
-        key: math.hypot(
-            _LEAST_ERROR, Estimate.of([v - p for v, p in zip(values, paces, strict=True)], bases).error
-        )
-        for key, values in centred.items()
-    }
+    errors = {}
+    for key, values in centred.items():
+        others = [other for other in centred.values() if other is not values] or [values]
+        residuals = list(map(sub, values, map(statistics.median, zip(*others, strict=True))))
+        errors[key] = math.hypot(_LEAST_ERROR, Estimate.of(residuals, bases).error)
 
     def odds_of_steady(key: _K, common: float) -> float:
-        distance = (shifts[key] - common) / errors[key]
-        return math.exp(-(distance**2) / 2) / (errors[key] * math.sqrt(2 * math.pi)) / _CHANGED
+        return _density((shifts[key] - common) / errors[key]) / errors[key] / _CHANGED
 
     def support(common: float) -> float:
-        # Parts often change together, as under a caller that does less. So agreement counts for less than
-        # it would among independent parts, and cannot outvote a shift that noise could not have made.
-        agreement = math.log1p(sum(odds_of_steady(key, common) for key in shifts)) * 2
-        return agreement - (common / drift) ** 2 / 2
+        # Parts often change together, as under a caller that does less, so many count for no more than a few.
+        agreement = mean([math.log1p(odds_of_steady(key, common)) for key in shifts])
+        return agreement * min(len(shifts), _MOST_VOTES) + math.log(_density(common / drift))
 
-    common = max(shifts.values(), key=support)
-    return {key for key in shifts if odds_of_steady(key, common) > 1}
+    plausible = [shift for shift in shifts.values() if abs(shift) <= _MOST_DRIFT * drift]
+    if not plausible:
+        return set()
+    common = max(plausible, key=support)
+    return {key for key in shifts if odds_of_steady(key, common) > _FAIR_ODDS}
+
+
+def _density(t: float) -> float:
+    """Student's, at 8 degrees of freedom: an error that few processes gave may be far too small."""
+    return 0.387 * math.pow(1 + t**2 / 8, -4.5)
 
 
 def _centred(values: Sequence[float]) -> list[float]:
