@@ -13,7 +13,7 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt \
 # Without cached bytecode, every program that a test or benchmark starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test soak sanitize test-gpu opencl lint bench package-check install clean
+.PHONY: demo test soak sanitize test-gpu chromium opencl lint bench package-check install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install
@@ -26,6 +26,9 @@ test: install $(VENV)/.group-$(TEST_GROUP) opencl
 # Large, so only for a run that includes their tests.
 ifneq ($(filter tests tests/ tests/exports%,$(TESTS)),)
 test: $(VENV)/.group-judges $(VENV)/judges/fetched
+endif
+ifneq ($(filter tests tests/ tests/html%,$(TESTS)),)
+test: $(VENV)/.group-test-html chromium
 endif
 ifneq ($(filter tests tests/ tests/device%,$(TESTS)),)
 test: $(VENV)/.group-test-device
@@ -52,6 +55,9 @@ soak: install $(VENV)/.group-test
 sanitize: install $(VENV)/.group-test
 	.ci/sanitize $(BIN)/python address
 	.ci/sanitize $(BIN)/python thread
+
+chromium:
+	@.ci/provide-chromium
 
 opencl:
 	@.ci/provide-opencl

@@ -4,6 +4,8 @@ import argparse
 import math
 import sys
 
+from profspec.cli._html import add_html_arguments, write_page
+
 _STATUS = {"no_regression": 0, "regression": 1, "inconclusive": 4}
 
 
@@ -25,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the slowdown above which a change is a regression (default: 5%%)",
     )
     parser.add_argument("--json", action="store_true", help="print the comparison as JSON")
+    add_html_arguments(parser, "a differential flame graph")
     parser.epilog = "Exits 0 for no regression, 1 for a regression, and 4 if it is inconclusive."
 
 
@@ -34,11 +37,15 @@ def execute(args: argparse.Namespace) -> int:
 
     base, new = ([BundleReader(path) for path in side] for side in (args.base, args.new))
     comparison = compare(base, new, args.fail_over)
+    if args.html is not None:
+        from profspec.output.html.comparison import comparison_page
+
+        write_page(args, [*args.base, *args.new], lambda: comparison_page(comparison, base, new))
     if args.json:
         import json
 
         print(json.dumps(comparison, indent=2))
-    else:
+    elif args.html != "-":
         from profspec.output.terminal.comparison import print_comparison
 
         print_comparison(comparison, sys.stdout)

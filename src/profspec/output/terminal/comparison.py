@@ -21,10 +21,10 @@ _MOST_WARNINGS = 10
 
 
 def print_comparison(comparison: Comparison, file: TextIO) -> None:
-    print_blocks(_blocks(comparison), file)
+    print_blocks(blocks(comparison), file)
 
 
-def _blocks(comparison: Comparison) -> Iterator[Block]:
+def blocks(comparison: Comparison) -> Iterator[Block]:
     yield Line(headline(comparison), _STYLES[comparison["verdict"]])
     yield from map(Line, sentences(comparison))
     warnings = comparison["warnings"]
