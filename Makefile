@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 TESTS ?= tests
 TEST_GROUP ?= test
+FUZZ_SECONDS ?= 120
 
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install -qq --disable-pip-version-check
@@ -13,7 +14,7 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt \
 # Without cached bytecode, every program that a test or benchmark starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test soak sanitize test-gpu chromium opencl lint bench package-check install clean
+.PHONY: demo test soak sanitize fuzz test-gpu chromium opencl lint bench package-check install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install
@@ -39,6 +40,9 @@ endif
 ifneq ($(filter tests tests/ tests/runtimes%,$(TESTS)),)
 test: $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes
 endif
+ifneq ($(filter tests tests/ tests/importing%,$(TESTS)),)
+test: $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes $(VENV)/.group-judges
+endif
 
 $(VENV)/judges/fetched: $(VENV)/.created tests/exports/fetch-judges
 	tests/exports/fetch-judges $(@D)
@@ -59,6 +63,12 @@ sanitize: install $(VENV)/.group-test
 chromium:
 	@.ci/provide-chromium
 
+# An input that finds a fault is left in build/fuzz; `fuzz/run.py HARNESS FILE` replays it.
+fuzz: install $(VENV)/.group-fuzz
+	for harness in bundle_bytes bundle_records importers; do \
+		$(BIN)/python fuzz/run.py $$harness -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
+
 opencl:
 	@.ci/provide-opencl
 
@@ -69,7 +79,8 @@ lint: install $(VENV)/.group-lint
 	$(BIN)/lint-imports --no-logo
 
 bench: install $(VENV)/.group-test $(VENV)/.group-bench $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes $(VENV)/.group-test-device opencl
-	$(BIN)/python benchmarks/run.py
+	benchmarks/provide-python-315 $(VENV)/python-315
+	PEERS_PYTHON_315=$(abspath $(VENV))/python-315/bin/python $(BIN)/python benchmarks/run.py
 
 package-check:
 	PYTHON=$(PYTHON) .ci/check-packages

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from profspec.bundle.limits import refusing_overflow
 from profspec.bundle.reader import BundleReader
 
 
@@ -26,13 +27,15 @@ class Bundle:
         """What `profspec report --json` prints; with `run`, for the runs of that name alone."""
         from profspec.analysis.report import build_report
 
-        return build_report([self._reader], run)
+        with refusing_overflow():
+            return build_report([self._reader], run)
 
     def explain(self, run: str | None = None) -> dict[str, Any]:
         """What `profspec explain --json` prints: why the slowest run, or the slowest named `run`, was slow."""
         from profspec.analysis.explain import explain
 
-        return explain([self._reader], run)
+        with refusing_overflow():
+            return explain([self._reader], run)
 
     def records(self, kind: str | None = None) -> Iterator[Any]:
         """The records of one table of `profiling_spec.records`, such as `"op"`, or of all; streamed."""

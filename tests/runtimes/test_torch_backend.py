@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import json
 import os
+import subprocess
+import sys
 import threading
 import time
 from collections import Counter
@@ -71,7 +73,7 @@ def training_step():
 
 @prints
 def test_operators_shapes_and_nesting_are_those_of_torch_profiler():
-    from profspec.bundle.foreign import chrome, pytorch
+    from profspec.cli import main
 
     step = training_step()
     step()
@@ -89,8 +91,8 @@ def test_operators_shapes_and_nesting_are_those_of_torch_profiler():
     assert Counter((op.name, str((op.attributes or {}).get("inputs", []))) for op in ops) == Counter(
         (event.name(), str(event.shapes())) for event in theirs.kineto_results.events()
     )
-    with open("trace.json", "rb") as file:
-        imported = list(pytorch.records(chrome.TraceEvents(file), 0, iter(range(1, 10**6))))
+    assert main(["import", "trace.json", "-o", "trace.pspec"]) == 0
+    imported = list(profspec.open("trace.pspec").records("op"))
     assert tree(imported) == tree(ops)
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     total = sum(event["dur"] for event in events if event.get("cat") in ("cpu_op", "user_annotation"))
@@ -284,6 +286,17 @@ def test_the_first_step_is_apart_from_the_rest():
     assert (steps["run"], steps["count"]) == ("step", 4)
     outermost = sum(op.wall_ns for op in ops.values() if op.parent not in ops)
     assert steps["first_ms"] == pytest.approx(outermost / 1e6, abs=0.01)
+
+
+def test_it_may_be_imported_inside_a_run():
+    program = f"""
+import profspec
+with profspec.run("first", profile={profile()}) as run:
+    import torch
+    torch.ones(2, 2).tanh()
+print(*(op.name for op in run.bundle.records("op")))
+"""
+    assert "aten::tanh" in subprocess.check_output([sys.executable, "-c", program], text=True).split()
 
 
 def test_it_conforms():

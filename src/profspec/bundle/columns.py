@@ -89,6 +89,8 @@ def _unpack(cursor: _Cursor, count: int, wider_than: int = 0, twos_complement: b
         packed.byteswap()
     values: list[int] = packed.tolist()
     escapes = cursor.number(4) if width < 8 else 0
+    if escapes > count:
+        raise MalformedError("there are more escaped values than values")
     if escapes:
         marker, position = (1 << 8 * width) - 1, -1
         for value in _unpack(cursor, escapes, width, twos_complement):
@@ -120,7 +122,11 @@ def _decode(cursor: _Cursor, rows: int) -> list[int]:
             steps = _unzigzag(steps)
         if steps:
             steps[0] += base
-        return list(accumulate(steps))
+        values = list(accumulate(steps))
+        ends = values[-1:] if encoding == RISING else values
+        if ends and not ABSENT <= min(ends) <= max(ends) < -ABSENT:
+            raise MalformedError("a value has more than 64 bits")
+        return values
     if encoding == REPEATING:
         count = cursor.number(4)
         if count > rows:

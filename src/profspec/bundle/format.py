@@ -19,6 +19,10 @@ CHUNK_FIELDS = struct.Struct("<4sIQIII")
 """Magic, kind, stream, sequence, the payload's length and its CRC."""
 
 
+class ChunkSizeError(ValueError):
+    """A payload is too large for one chunk."""
+
+
 def _seal(fields: bytes) -> bytes:
     return fields + struct.pack("<I", zlib.crc32(fields))
 
@@ -34,7 +38,7 @@ def file_header() -> bytes:
 
 def chunk(kind: int, stream: int, sequence: int, payload: bytes) -> bytes:
     if len(payload) > MAX_PAYLOAD:
-        raise ValueError(f"a chunk holds at most {MAX_PAYLOAD} bytes, not {len(payload)}")
+        raise ChunkSizeError(f"a chunk holds at most {MAX_PAYLOAD} bytes, not {len(payload)}")
     fields = CHUNK_FIELDS.pack(CHUNK_MAGIC, kind, stream, sequence, len(payload), zlib.crc32(payload))
     return _seal(fields) + payload
 

@@ -2,7 +2,7 @@
 
 import difflib
 import io
-import json
+import itertools
 import os
 import stat
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,8 @@ from typing import Any, BinaryIO, NamedTuple
 
 from profiling_spec.errors import BundleError
 from profiling_spec.records import RECORD_TYPES, Function
-from profspec.bundle import columns, format
+from profspec.bundle import columns, format, limits
+from profspec.bundle.json_fields import json_object, remove_misfits
 from profspec.bundle.progress import tracked
 from profspec.bundle.scan import Chunk, Damage, read_chunk, scan
 from profspec.bundle.schema import Field, fields_of
@@ -93,12 +94,31 @@ class Stream:
             if not {"id", "text"} <= found.keys():
                 raise columns.MalformedError("the table of strings lacks a column")
             ids = columns.decode_integers(found["id"].data, table.rows)
-            self._strings.update(zip(ids, columns.decode_texts(found["text"].data, table.rows), strict=True))
+            texts = columns.decode_texts(found["text"].data, table.rows)
+            limits.check_name(max(texts, key=len))
+            self._strings.update(zip(ids, texts, strict=True))
+            limits.check_definitions("string", len(self._strings) - 1)
         elif table.name == "function":
-            self._functions.update((function.id, function) for function in Batch(self, table).records())
+            batch = Batch(self, table)
+            limits.check_name(max(batch["name"] + batch["file"], key=len))
+            self._functions.update((function.id, function) for function in batch.records())
+            limits.check_definitions("function", len(self._functions) - 1)
         elif table.name == "frame":
             batch = Batch(self, table)
             self._frames.update(zip(batch["id"], batch.rows("parent", "function", "line"), strict=True))
+            limits.check_definitions("frame", len(self._frames))
+
+    def _check_depth(self) -> None:
+        """A report's cost grows with the square of a stack's depth."""
+        depths = {0: 0}
+        for id in self._frames if len(self._frames) > limits.MAX_DEPTH else ():
+            path = []
+            while id not in depths:
+                path.append(id)
+                limits.check_depth(len(path))
+                id = self.frame(id)[0]
+            limits.check_depth(depths[id] + len(path))
+            depths.update(zip(reversed(path), itertools.count(depths[id] + 1)))
 
 
 class Batch:
@@ -175,6 +195,9 @@ class Batch:
             else:
                 ids = columns.decode_integers(data, self._length)
                 texts = list(map(self.stream._strings.__getitem__, ids))
+                if field.is_json:  # Parsed for each row, one long string would fill the memory.
+                    parsed = {text: _attributes(text) for text in set(texts) if text}
+                    return list(map(parsed.get, texts))
             return [_attributes(text) if text else None for text in texts] if field.is_json else texts
         stored = columns.decode_integers(data, self._length)
         values: list[Any] = stored
@@ -187,17 +210,8 @@ class Batch:
         return values
 
 
-def _json_object(text: str | bytes) -> dict[str, Any] | None:
-    try:
-        # NaN and Infinity are not JSON, and would make every export that holds them unreadable.
-        value = json.loads(text, parse_constant=str)
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
-
-
 def _attributes(text: str) -> dict[str, Any]:
-    value = _json_object(text)
+    value = json_object(text)
     return {"<unreadable>": text} if value is None else value
 
 
@@ -224,7 +238,11 @@ class BundleReader:
             self.path, self.label = Path(source).absolute(), os.fspath(source)
         with self._open() as file:
             self.size = file.seek(0, os.SEEK_END)
-            self._index(file)
+            self._rows_left = limits.FREE_ROWS + limits.ROWS_PER_BYTE * self.size
+            try:
+                self._index(file)
+            except limits.LimitError as error:
+                raise BundleError(f"cannot read {self.label}: {error}") from None
 
     def batches(self, *kinds: str) -> Iterator[Batch]:
         """The rows of these tables, or of all, in the order of the file."""
@@ -284,9 +302,11 @@ class BundleReader:
                     kinds = self._load_tables(stream, found)
                     self._places.append(_Place(found.offset, stream, shared_kinds.setdefault(kinds, kinds)))
         self.streams = list(streams.values())
+        first_exits = {ending.get("pid"): ending for ending in reversed(self.exits)}
         for stream in self.streams:
+            stream._check_depth()
             pid = stream.begin.get("pid")
-            stream.exit = next((e for e in self.exits if pid is not None and e.get("pid") == pid), None)
+            stream.exit = None if pid is None else first_exits.get(pid)
             seen = sequences[stream.id]
             expected = max(seen) + 1 - min(stream._first_sequence, *seen)
             if missing := expected - len(seen):
@@ -295,14 +315,23 @@ class BundleReader:
                 self.damage.append(Damage(message, lost_chunks=missing))
 
     def _object(self, chunk: Chunk) -> dict[str, Any] | None:
-        value = _json_object(chunk.payload)
+        value = json_object(chunk.payload)
         if value is None:
             self._skip(chunk, "it holds no JSON object")
+        elif misfits := remove_misfits(chunk.kind, value):
+            where = f"in the chunk at offset {chunk.offset}"
+            self.damage.append(Damage(f"{where}, these have the wrong type: {', '.join(misfits)}"))
         return value
 
     def _load_tables(self, stream: Stream, chunk: Chunk) -> frozenset[str]:
         try:
             tables = [table for table in columns.split_tables(chunk.payload) if table.rows]
+            self._rows_left -= sum(table.rows for table in tables)
+            if self._rows_left < 0:
+                rate = limits.ROWS_PER_BYTE
+                raise limits.LimitError(
+                    f"it claims more than {rate} rows for each of its bytes, which is the limit"
+                )
             for table in tables:
                 stream._define(table)
         except (columns.MalformedError, BundleError) as error:

@@ -7,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 import attrs
 
 from profiling_spec.errors import BundleError
-from profspec.bundle import format
+from profspec.bundle import format, limits
 
 _SEARCH_WINDOW = 1 << 16
 
@@ -28,7 +28,19 @@ class Chunk(NamedTuple):
     payload: bytes
 
 
-def read_chunk(file: BinaryIO, offset: int, size: int) -> Chunk | None:
+class _Patience:
+    """Sound headers with false lengths could make a search read the whole file once for each of them."""
+
+    def __init__(self, size: int) -> None:
+        self._left = limits.FREE_FALSE_BYTES + limits.FALSE_PER_BYTE * size
+
+    def spend(self, count: int) -> None:
+        self._left -= count
+        if self._left < 0:
+            raise limits.LimitError("its damaged chunks claim many times more bytes than it has")
+
+
+def read_chunk(file: BinaryIO, offset: int, size: int, patience: _Patience | None = None) -> Chunk | None:
     """The chunk at `offset`, if it is whole and passes its checks."""
     file.seek(offset)
     header = file.read(format.CHUNK_HEADER_SIZE)
@@ -39,17 +51,19 @@ def read_chunk(file: BinaryIO, offset: int, size: int) -> Chunk | None:
         return None
     payload = file.read(length)
     if len(payload) != length or zlib.crc32(payload) != crc:
+        if patience:
+            patience.spend(length)
         return None
     return Chunk(kind, stream, sequence, offset, payload)
 
 
-def _next_chunk_offset(file: BinaryIO, start: int, size: int) -> int:
+def _next_chunk_offset(file: BinaryIO, start: int, size: int, patience: _Patience) -> int:
     while start < size:
         file.seek(start)
         window = file.read(_SEARCH_WINDOW + len(format.CHUNK_MAGIC) - 1)
         found = window.find(format.CHUNK_MAGIC)
         while found >= 0:
-            if read_chunk(file, start + found, size):
+            if read_chunk(file, start + found, size, patience):
                 return start + found
             found = window.find(format.CHUNK_MAGIC, found + 1)
         start += _SEARCH_WINDOW
@@ -89,16 +103,16 @@ def _check_is_bundle(file: BinaryIO, size: int, label: str) -> None:
 def scan(file: BinaryIO, size: int, label: str) -> Iterator[Chunk | Damage]:
     """Walk the first `size` bytes, so that a file that is still growing reads as it was when opened."""
     _check_is_bundle(file, size, label)
-    offset = 0
+    offset, patience = 0, _Patience(size)
     while offset < size:
-        if chunk := read_chunk(file, offset, size):
+        if chunk := read_chunk(file, offset, size, patience):
             yield chunk
             offset += format.CHUNK_HEADER_SIZE + len(chunk.payload)
         elif _is_file_header(file, offset, label):  # At the start, or where bundles were joined with `cat`.
             offset += format.FILE_HEADER_SIZE
         else:
             # A torn chunk's own length cannot be trusted: another process's chunk may begin inside it.
-            resume = _next_chunk_offset(file, offset + 1, size)
+            resume = _next_chunk_offset(file, offset + 1, size, patience)
             lost = resume - offset
             if resume == size:
                 message = f"the last {lost} bytes are cut off, damaged or still being written"

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from profiling_spec.records import Frame, Function, FunctionId, StackId
-from profspec.bundle import columns, format
+from profspec.bundle import columns, format, limits
 from profspec.bundle.schema import Field, fields_of
 
 
@@ -103,6 +103,8 @@ class BundleWriter:
         if field.type_char == "s":
             for text in dict.fromkeys(values):
                 if text not in self._strings:
+                    limits.check_name(text)
+                    limits.check_definitions("string", len(self._strings))
                     self._strings[text] = len(self._strings)
                     self._new_strings.append(text)
             return columns.encode_integers(list(map(self._strings.__getitem__, values)))

@@ -23,6 +23,7 @@ _COMMANDS = {
     "compare": ("compare", "say what changed between two groups of bundles, with confidence"),
     "gate": ("gate", "check bundles against the budgets of a profile"),
     "export": ("export", "write a bundle in another tool's format"),
+    "import": ("importing", "make a bundle of other profilers' traces"),
     "query": ("query", "run SQL over bundles"),
     "completion": ("completion", "print a script that completes profspec's commands in a shell"),
 }
@@ -85,9 +86,10 @@ def _dispatch(arguments: list[str]) -> int:
         args = parse(parsers[name], rest)
         if name == "run":  # The terminal is the program's.
             return int(command.execute(args))
+        from profspec.bundle.limits import refusing_overflow
         from profspec.output.progress_bar import progress_on_terminal
 
-        with progress_on_terminal():
+        with progress_on_terminal(), refusing_overflow():
             return int(command.execute(args))
     except SystemExit as stop:
         if isinstance(stop.code, str):

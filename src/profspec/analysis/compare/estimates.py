@@ -45,7 +45,7 @@ def mean(values: Sequence[float]) -> float:
 
 
 def _floor(values: Sequence[float]) -> float:
-    return 0 if min(values) > 0 else max(values) * _FLOOR or 1
+    return 0 if min(values) > 0 else max(0, *values) * _FLOOR or 1
 
 
 def logarithms(values: Sequence[float]) -> list[float]:

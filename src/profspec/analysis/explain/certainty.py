@@ -15,7 +15,8 @@ def basis(evidence: Evidence) -> dict[str, str]:
     detailed = evidence.run.detailed
     sampled = detailed and evidence.captured("stack_samples")
     on_device = evidence.captured("dispatch_events") or evidence.captured("device_queue_events")
-    return {
+    imported = "imported" in evidence.stream.begin
+    found = {
         "running": "estimated" if sampled or evidence.run.cpu_ns is not None else "unknown",
         "gil": "estimated" if sampled else "unknown",
         "device": "measured" if detailed and on_device else "unknown",
@@ -23,10 +24,13 @@ def basis(evidence: Evidence) -> dict[str, str]:
         "blocked": "estimated" if sampled or not evidence.run.task else "unknown",
         "awaiting": "estimated" if sampled or evidence.run.task else "unknown",
     }
+    return found | dict.fromkeys(("blocked", "awaiting") if imported else (), "unknown")
 
 
 def missing_families(evidence: Evidence, timeline: Timeline) -> list[str]:
     """Those that would tell more about a part that matters."""
+    if "imported" in evidence.stream.begin:
+        return []
     run, enough = evidence.run, evidence.run.wall_ns * _WORTH_A_NOTE
     useful = {
         "stack_samples": run.wall_ns - length(timeline.states["queued"]) > enough or bool(run.task),
@@ -38,6 +42,11 @@ def missing_families(evidence: Evidence, timeline: Timeline) -> list[str]:
 def notes(evidence: Evidence, timeline: Timeline) -> Iterator[str]:
     run, missing = evidence.run, missing_families(evidence, timeline)
     rest = "awaiting" if run.task else "blocked"
+    if "imported" in evidence.stream.begin:
+        yield (
+            "An imported trace does not say whether a thread ran or waited, "
+            f"so all the time that it does not account for is counted as {rest}."
+        )
     if not run.finished:
         yield "The run had not ended when the bundle was last written, so this covers only its start."
     if not run.detailed:

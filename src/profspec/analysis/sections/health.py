@@ -71,7 +71,7 @@ class Health:
             "health": {
                 "complete": not damage and not dropped and all(map(_ended_whole, streams)),
                 "problems": [
-                    *_first_few([ending for ending in map(_abnormal_ending, streams) if ending]),
+                    *_first_few(list(dict.fromkeys(filter(None, map(_abnormal_ending, streams))))),
                     *_first_few(damage),
                     *_first_few(repeated),
                     *_first_few(list(self._seen_by_launcher())),
@@ -129,6 +129,8 @@ class Health:
                     and (ending.get("exit_code") or ending.get("signal"))
                 ):
                     yield f"the program {_how_it_exited(ending)}"
+        streams = self._scope.streams
+        yield from _first_few([note for each in streams for note in (each.end or {}).get("notes") or ()])
         if self._undetailed or _ledger(self._left_out):
             which = f"{self._undetailed} of {self._runs} runs" if self._undetailed else "some work"
             yield (
@@ -183,6 +185,8 @@ def _abnormal_ending(stream: Stream) -> str | None:
     status, cause = stream.end.get("status", "ok"), stream.end.get("cause")
     if status in ("ok", "continued") or is_refused(stream) or is_terminated(stream):
         return None
+    if status == "cut_off":  # Of an imported file.
+        return str(cause)
     verb = "was ended by a signal" if status == "signalled" else "failed"
     return f"the session of {process} {verb}" + (f": {cause}" if cause else "")
 

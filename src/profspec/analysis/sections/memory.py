@@ -153,6 +153,13 @@ class Memory:
             )
         if any(reader.damage for reader in self._scope.readers):
             yield "chunks were lost, so what each line allocated, held at the peak and never freed may be wrong"
+        if any(stream.resumed for stream in totals):
+            yield (
+                "earlier pieces of this capture are not here, so what each line held at the peak and never freed are "
+                "lower bounds. The peaks and the allocators' figures cover the session from its beginning"
+            )
+        if any(stream.is_continued for stream in totals):
+            yield "later pieces of this capture are not here, so what was never freed here may be freed in them"
         if any(stream.end is None for stream in totals):
             yield "a session has no end, so the figures are those of its last flush, and untouched bytes may be missing"
         if (
@@ -198,7 +205,7 @@ def _errors(figures: dict[str, Any], estimated: int, stride: int) -> dict[str, i
     peak = figures.get("peak_bytes", figures.get("peak_requested_bytes"))
     known = {"allocated": figures["allocated_bytes"], "peak": peak, "leaked": figures["leaked_bytes"]}
     return {
-        f"{name}_error_bytes": round(2 * math.sqrt(min(max(value, stride), estimated) * stride))
+        f"{name}_error_bytes": round(2 * math.sqrt(max(0, min(max(value, stride), estimated) * stride)))
         for name, value in known.items()
         if stride and value is not None
     }

@@ -1,11 +1,12 @@
 """Streams the events of a Chrome trace, the JSON that ONNX Runtime and PyTorch also write."""
 
 import codecs
+import contextlib
 import json
 import re
 import zlib
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any, Protocol
 
 from profiling_spec.errors import ProfspecError
 
@@ -25,17 +26,23 @@ class _UnreadableError(Exception):
     pass
 
 
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
 class TraceEvents:
     """Iterate once. Takes the array form, with or without its closing bracket, and the object form."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: Readable, encoding: str = "utf-8-sig") -> None:
         self.header: dict[str, Any] = {}
         """The object form's other members, as far as they have been read."""
         self.closed = False
         """The array had its closing bracket. Chrome's format allows it not to, but a runtime always writes one."""
         self.damage: str | None = None
         """Why reading stopped before the end, if it did."""
-        self._file, self._decoder = file, codecs.getincrementaldecoder("utf-8-sig")("replace")
+        self.undecodable = 0
+        """How many characters stand for bytes that the encoding does not allow."""
+        self._file, self._decoder = file, codecs.getincrementaldecoder(encoding)("replace")
         self._text, self._at, self._ended, self._count = "", 0, False, 0
 
     def __iter__(self) -> Iterator[Event]:
@@ -44,6 +51,8 @@ class TraceEvents:
             raise ForeignFileError("it is no Chrome trace, which starts with [ or {")
         try:
             yield from self._array() if opening == "[" else self._object()
+            if self._next_character():
+                self.damage = f"more text follows its end, after {self._count:,} events, and was not read"
         except _UnreadableError:
             self.damage = self.damage or f"it is cut off or damaged after {self._count:,} events"
 
@@ -69,6 +78,7 @@ class TraceEvents:
                 yield from self._array()
             else:
                 self.header[key] = self._value()
+        self._at += 1
         if not found:
             raise ForeignFileError("it is JSON, but has no traceEvents")
 
@@ -101,7 +111,9 @@ class TraceEvents:
             block, self.damage = b"", f"it could not be read after {self._count:,} events: {error}"
         self._ended = not block
         if block:
-            self._text, self._at = self._text[self._at :] + self._decoder.decode(block), 0
+            text = self._decoder.decode(block)
+            self._text, self._at = self._text[self._at :] + text, 0
+            self.undecodable += text.count("\ufffd")
         return not self._ended
 
 
@@ -115,6 +127,9 @@ def integer(value: object) -> int | None:
 
 
 def nanoseconds(microseconds: object) -> int | None:
+    if isinstance(microseconds, str):
+        with contextlib.suppress(ValueError):
+            microseconds = int(microseconds) if microseconds.isdecimal() else float(microseconds)
     if isinstance(microseconds, int):
         return integer(microseconds * 1000)
     if not isinstance(microseconds, float) or not abs(microseconds) < 1e16:

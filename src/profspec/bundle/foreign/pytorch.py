@@ -1,22 +1,15 @@
-"""PyTorch's traces. Each thread's operators are written in the order of their starts."""
+"""What PyTorch's operators and memory events become, in a live capture and in an import."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import attrs
 
-from profiling_spec.records import AllocatorStatistics, Op
-from profspec.bundle.foreign.chrome import Event, arguments, integer, nanoseconds
+from profiling_spec.records import AllocatorStatistics
+from profspec.bundle.foreign.chrome import integer
 
 RUNTIME = "torch"
-_OPERATORS = ("cpu_op", "Operator")
-_ANNOTATION = "user_annotation"
-
-
-def is_own_event(event: Event) -> bool:
-    """Whether `records` has a use for an event. The rest, such as kernels, are plain Chrome events."""
-    return event.get("cat") in (*_OPERATORS, _ANNOTATION) or event.get("name") == "[memory]"
+OPERATORS = ("cpu_op", "Operator")
+ANNOTATION = "user_annotation"
 
 
 def operator_attributes(name: str, shapes: object, is_annotation: bool) -> dict[str, Any]:
@@ -24,32 +17,7 @@ def operator_attributes(name: str, shapes: object, is_annotation: bool) -> dict[
     return {} if is_annotation else {"type": name, "inputs": shapes} if shapes else {"type": name}
 
 
-def records(events: Iterable[Event], origin: int, ids: Iterator[int]) -> Iterator[Op | AllocatorStatistics]:
-    """Each op after those nested in it, then each allocator's figures. `origin` is added to every time."""
-    open_ops: dict[int, list[Op]] = defaultdict(list)
-    allocators: dict[str, AllocatorStatistics] = {}
-    for event in filter(is_own_event, events):
-        name, start, wall = event.get("name"), nanoseconds(event.get("ts")), nanoseconds(event.get("dur"))
-        if not isinstance(name, str) or start is None:
-            continue
-        start += origin
-        if name == "[memory]":
-            _note_memory(allocators, arguments(event), start)
-        elif wall is not None and wall >= 0:
-            thread = integer(event.get("tid")) or 0
-            around = open_ops[thread]
-            while around and not around[-1].start <= start <= around[-1].start + around[-1].wall_ns - wall:
-                yield around.pop()
-            shapes = arguments(event).get("Input Dims")
-            attributes = operator_attributes(name, shapes, event["cat"] == _ANNOTATION) or None
-            parent = around[-1].id if around else 0
-            around.append(Op(name, start, wall, next(ids), parent, thread, 0, 0, RUNTIME, attributes))
-    for around in open_ops.values():
-        yield from reversed(around)
-    yield from allocators.values()
-
-
-def _note_memory(allocators: dict[str, AllocatorStatistics], figures: dict[str, Any], time: int) -> None:
+def note_memory(allocators: dict[str, AllocatorStatistics], figures: dict[str, Any], time: int) -> None:
     on_host = not integer(figures.get("Device Type"))
     name = "torch cpu" if on_host else f"torch device {integer(figures.get('Device Id'))}"
     in_use = integer(figures.get("Total Allocated"))

@@ -36,7 +36,7 @@ def export(scope: Scope, file: BinaryIO) -> Sequence[str]:
             return json.dumps(value)
         return names[value] if isinstance(value, str) else value
 
-    file.write(b'{"displayTimeUnit":"ns","traceEvents":[')
+    file.write(b'{"displayTimeUnit":"ns","otherData":{"exporter":"profspec"},"traceEvents":[')
     for process in dict.fromkeys(spans.processes.values()):
         write({"ph": "M", "name": "process_name", "pid": process.pid, "args": {"name": names[process.name]}})
     places: dict[Lane, dict[str, int]] = {}
