@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from profspec.analysis.scope import Scope
 from profspec.output.exports._lanes import Lane, edges
-from profspec.output.exports._spans import Span
+from profspec.output.exports._spans import Row, Span
 from profspec.output.html.room import Room
 from profspec.output.html.windows import Window, Windows
 from profspec.output.text import counted, duration
@@ -56,6 +56,7 @@ def timeline_data(scope: Scope, windows: Windows, window: Window, room: Room) ->
 
     several = len({windows.rows[row].process for row in by_row}) > 1
     tracks: list[dict[str, Any]] = []
+    previous = None
     for row in _in_order(windows, own, others)[: room.limit(_MOST_TRACKS)]:
         bars, levels = [], 0
         for placed in sorted(by_row[row].values(), key=lambda placed: not any(p.span.flow for p in placed)):
@@ -66,10 +67,10 @@ def timeline_data(scope: Scope, windows: Windows, window: Window, room: Room) ->
             ]
             bars += [bar(span, level) for span, level in shown]
             levels = max([levels, *(level + 1 for _, level in shown)])
-        process, thread, name = windows.rows[row]
-        group = windows.processes.thread_name(process, thread) if thread or name in _UNDER_A_THREAD else ""
-        group = " \N{MIDDLE DOT} ".join(filter(None, (f"pid {process.pid}" if several else "", group)))
-        tracks.append({"group": group, "name": name or "work", "levels": levels, "bars": sorted(bars)})
+        first = _group(windows.rows[row]) != previous
+        previous = _group(windows.rows[row])
+        title, name = _titles(windows, windows.rows[row], several)
+        tracks.append({"title": title, "name": name, "first": first, "levels": levels, "bars": sorted(bars)})
     if hidden := len(marked) - sum(len(track["bars"]) for track in tracks):
         notes.append(f"{counted(hidden, 'span')} in further tracks or levels had no room.")
     if notes:
@@ -77,12 +78,24 @@ def timeline_data(scope: Scope, windows: Windows, window: Window, room: Room) ->
     return {"length": max(1, end - start), "tracks": tracks, "texts": list(texts), "notes": notes}
 
 
+def _titles(windows: Windows, row: Row, with_pid: bool) -> tuple[str, str]:
+    process, thread, name = row
+    pid = f"{process.pid}: " if with_pid else ""
+    if thread or name in _UNDER_A_THREAD:
+        return pid + windows.processes.thread_name(process, thread), name or "work"
+    return pid + name, ""
+
+
+def _group(row: Row) -> tuple[object, ...]:
+    """A thread's tracks belong together. Its name would not do, since a pool's threads may share one."""
+    return (row.process, row.thread) if row.thread or row.name in _UNDER_A_THREAD else (row.process, row.name)
+
+
 def _in_order(windows: Windows, own: list[Span], others: list[Span]) -> list[int]:
     """Threads, queues and devices with work of the window's own come first, as it began; then the busiest."""
 
     def group(row: int) -> tuple[object, ...]:
-        process, thread, name = windows.rows[row]
-        return (process, thread) if thread or name in _UNDER_A_THREAD else (process, name)
+        return _group(windows.rows[row])
 
     firsts: dict[tuple[object, ...], int] = {}
     for span in sorted(own, key=lambda span: (not span.category.endswith("run"), span.start)):

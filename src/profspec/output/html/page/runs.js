@@ -56,7 +56,7 @@ function breakdownBars({ breakdown, typical }, states) {
 function runDetail(run, states) {
   const lines = run.blocks.filter((block) => !isTable(block));
   const [story, caveats] = [false, true].map((dim) => lines.filter(({ style }) => (style === "dim") === dim).map(lineBlock));
-  const figures = element("details", element("summary", "Figures"), element("div.grid", run.blocks.filter(isTable).map(tableBlock)));
+  const figures = element("details", element("summary", "Figures"), element("div.figures", run.blocks.filter(isTable).map(tableBlock)));
   return [
     card("", element("div.story", element("div", story), breakdownBars(run, states)), element("div.caveats", caveats), figures),
     run.timeline && card("Timeline", timeline(run.timeline)),

@@ -42,10 +42,9 @@ function timelineBars({ tracks, texts }) {
 }
 
 function trackLabels(tracks) {
-  return tracks.map(({ group, name, top }, place) => {
-    const first = !group || group !== tracks[place - 1]?.group;
-    const parts = group ? [element("b", first ? group : ""), element("span.dim", name)] : [element("b", name)];
-    const label = element(first ? "div.track.first" : "div.track", { title: `${group} ${name}` }, element("div", parts));
+  return tracks.map(({ title, name, first, top }) => {
+    const words = element("div", { title: `${title} ${name}` }, element("b", first && title), element("span.dim", name));
+    const label = element(first ? "div.track.first" : "div.track", words);
     label.style.top = `${top - TRACK_GAP / 2}px`;
     return label;
   });

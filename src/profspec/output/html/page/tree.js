@@ -25,7 +25,9 @@ function callTree(flame, foldLibraries) {
   for (const [parent, id, ...values] of flame.nodes) {
     const code = flame.functions[id];
     let node = parent < 0 ? root : placed[parent];
-    if (parent >= 0 && !(foldLibraries && code[2] && node.library)) {
+    // A comparison names a comprehension for its function, which would then seem to call itself.
+    const repeated = values.length > 1 && code === node.code;
+    if (parent >= 0 && !repeated && !(foldLibraries && code[2] && node.library)) {
       // A library's way in to the program's own code says little, and would split that code's time.
       node = childNode(foldLibraries && node.library && node.parent === root ? root : node, code);
     }
