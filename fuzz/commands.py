@@ -17,7 +17,7 @@ READERS = [
     ["explain", "{}"],
     ["explain", "{}", "--json"],
     ["gate", "{}"],
-    ["query", "{}", "--sql", "FROM run, op, sample, process LIMIT 3"],
+    ["query", "{}", "--sql", "FROM run, op, sample, session LIMIT 3"],
     ["compare", "--base", "{}", "--new", "{}"],
     *(["export", "{}", "--format", name, "-o", "{}.out"] for name in FORMATS),
     *(["export", "{}", "--format", "folded", "--weight", each, "-o", "{}.out"] for each in ("ops", "peak")),
