@@ -86,6 +86,4 @@ else:
 
 def load_ipython_extension(shell: object) -> None:
     """IPython calls this for `%load_ext profspec`."""
-    from profspec.integrations.ipython import register
-
-    register(shell)
+    __import__("profspec.integrations.ipython", fromlist=["register"]).register(shell)

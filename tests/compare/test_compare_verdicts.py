@@ -249,3 +249,11 @@ def test_sides_with_nothing_in_common(process):
     result = compare([before.read()], [after.read()])
     assert result["reason"] == "nothing_in_common"
     assert "only the base has these runs, so they are not compared: 'a'" in result["notes"]
+
+
+def test_a_figure_that_is_sometimes_zero_is_compared_by_its_plain_means(process):
+    def one(ms):
+        return process().sample("main;work", 100).sample("main;rare", ms).read()
+
+    found = row(compare([one(0), one(12), one(0)], [one(6), one(6), one(6)]), "functions", "rare")
+    assert (found["base"], found["new"], found["change"], found["verdict"]) == (4, 6, 0.5, "unsure")

@@ -55,4 +55,9 @@ def sentences(comparison: Comparison) -> Iterator[str]:
         )
         yield f"About {bundles} a side would settle it{otherwise}."
     base, new = (counted(comparison[side]["processes"], "process", "processes") for side in ("base", "new"))
-    yield f"Base: {base}. New: {new}. The verdict has 95% confidence over {counted(comparison['compared'], 'figure')}."
+    basis = (
+        f" The confidence is 95% over {counted(comparison['compared'], 'figure')}."
+        if comparison["compared"]
+        else ""
+    )
+    yield f"Base: {base}. New: {new}.{basis}"

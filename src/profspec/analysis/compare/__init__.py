@@ -93,15 +93,21 @@ def _judge(figure: Figure, risk: float, fail_over: float) -> _Finding:
     if measured.verdict in ("worse", "better") and paced.verdict != measured.verdict:
         return measured
     # Nor does it convict alone, since all the other code may be faster.
-    if paced.verdict == "worse" and measured.estimate.shift <= 0:
+    if paced.verdict == "worse" and not _bears_out(measured.estimate, paced.estimate):
         return measured
     return paced
+
+
+def _bears_out(measured: Estimate, paced: Estimate) -> bool:
+    """Whether half of a paced slowdown shows as measured, or a third if noise can explain the rest."""
+    explained = paced.shift - measured.shift < 2 * measured.error
+    return measured.shift >= paced.shift / (3 if explained else 2)
 
 
 def _rank(finding: _Finding) -> tuple[Any, ...]:
     """Time gained, times the size of the change: of a slower function and its callers, the function comes first."""
     figure, shift = finding.figure, finding.estimate.shift
-    base, new = typical(figure.base), typical(figure.new)
+    base, new = typical(figure.base, figure.new)
     gained = base * math.expm1(min(shift, _LARGEST_SHIFT)) if finding.is_paced and base else new - base
     if figure.identity["of"] != "function" and figure.identity["metric"] != "wall":
         gained = gained if figure.identity["unit"] == "bytes" else 1
@@ -144,7 +150,8 @@ def _verdict(findings: list[_Finding], trials: list[Trial], fail_over: float, fe
 
 def _row(finding: _Finding) -> dict[str, Any]:
     figure, estimate = finding.figure, finding.estimate
-    row = {**figure.identity, "base": round(typical(figure.base), 6), "new": round(typical(figure.new), 6)}
+    base, new = typical(figure.base, figure.new)
+    row = {**figure.identity, "base": round(base, 6), "new": round(new, 6)}
     if not any(figure.new):
         row["change"] = -1.0
     elif any(figure.base):

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from statistics import geometric_mean
 from typing import Self
 
 import attrs
@@ -12,7 +13,7 @@ MOST_PROCESSES = 1000
 _MOST_FREEDOM = 200
 _UNEQUAL = 10
 _FLOOR = 0.01
-"""Of a figure's largest value: added to all its values if one is 0, which has no logarithm."""
+"""Of a figure's largest value: stands for a side that is all 0, which has no logarithm."""
 
 
 def _within(t: float, freedom: int) -> float:
@@ -44,18 +45,24 @@ def mean(values: Sequence[float]) -> float:
     return math.fsum(values) / len(values)
 
 
-def _floor(values: Sequence[float]) -> float:
-    return 0 if min(values) > 0 else max(0, *values) * _FLOOR or 1
+def logarithms(values: Sequence[float], bases: int) -> list[float]:
+    """Where a value is 0, the logarithm's tangent at each side's mean stands in, so plain means are compared."""
+    if min(values) > 0:
+        return list(map(math.log, values))
+    logs = []
+    for side in (values[:bases], values[bases:]):
+        if (middle := mean(side)) > 0:
+            logs += [math.log(middle) + value / middle - 1 for value in side]
+        else:
+            logs += [math.log(max(map(abs, values)) * _FLOOR or 1)] * len(side)
+    return logs
 
 
-def logarithms(values: Sequence[float]) -> list[float]:
-    floor = _floor(values)
-    return [math.log(max(value, 0) + floor) for value in values]
-
-
-def typical(values: Sequence[float]) -> float:
-    """The geometric mean, or the plain one where there is none."""
-    return math.exp(mean(logarithms(values))) if min(values) > 0 else mean(values)
+def typical(base: Sequence[float], new: Sequence[float]) -> tuple[float, float]:
+    """The means whose ratio is the measured change: geometric ones, unless a value is 0."""
+    if min(*base, *new) > 0:
+        return geometric_mean(base), geometric_mean(new)
+    return mean(base), mean(new)
 
 
 @attrs.frozen

@@ -27,7 +27,7 @@ class Figure:
 
     @property
     def measured(self) -> Estimate:
-        return Estimate.of(logarithms([*self.base, *self.new]), len(self.base))
+        return Estimate.of(logarithms([*self.base, *self.new], len(self.base)), len(self.base))
 
 
 class _Key(NamedTuple):

@@ -70,19 +70,19 @@ def functions(base: Sequence[Trial], new: Sequence[Trial]) -> list[Figure]:
     whole = not any(trial.lacks("stack_samples") for trial in trials)
     figures = []
     for code, metric in _worth_listing(order, times, bases):
-        values, place = times.of[code, metric], tree.latest[code.name]
+        values, latest = times.of[code, metric], tree.latest[code.name]
         share = sum(values[:bases]) / sum(times.whole[:bases])
         # For a function that is all of the steady code, what is left is rounding.
         pace = list(map(sub, steady.whole, steady.of[code, "total"]))
         paced = None
         if all(rest > all_cpu * _PART_SHARE > 0 for rest, all_cpu in zip(pace, cpus.whole, strict=True)):
-            paced = Estimate.of(list(map(sub, logarithms(values), logarithms(pace))), bases)
+            paced = Estimate.of(list(map(sub, logarithms(values, bases), logarithms(pace, bases))), bases)
         identity = {"name": code.name, "of": "function", "metric": metric, "unit": "ms"}
         # A thread that waits for a slower one grows as much, and a caller as much as its callee. Neither is the cause.
         weight = (1 + sum(cpus.of[code, metric]) / sum(values)) / 2 * (1 if metric == "self" else 0.9)
         figures.append(
             Figure(
-                identity | {"file": place.file, "line": place.line, "share": round(share, 6)},
+                identity | {"file": latest.file, "line": latest.line, "share": round(share, 6)},
                 values[:bases],
                 values[bases:],
                 whole and share >= GATING_SHARE,

@@ -24,7 +24,7 @@ def steady_parts(parts: Mapping[_K, Sequence[float]], bases: int) -> set[_K]:
 
     Without this, making one function faster would raise the share of all others, and they would seem slower.
     """
-    logs = {key: logarithms(values) for key, values in parts.items() if min(values) > 0}
+    logs = {key: logarithms(values, bases) for key, values in parts.items() if min(values) > 0}
     if not logs:
         return set()
     count = len(next(iter(logs.values())))

@@ -13,8 +13,8 @@ _TABLES = {
     "runs": ("Runs", "mean wall time"),
     "functions": ("Functions", "CPU time and waits, in one process"),
     "ops": ("Ops", "time is a mean"),
-    "counters": ("Counters", "means for runs and ops"),
-    "memory": ("Memory", ""),
+    "counters": ("Counters", "means for runs and ops; no part of the verdict"),
+    "memory": ("Memory", "no part of the verdict"),
 }
 _ROWS = 8
 _MOST_WARNINGS = 10
@@ -42,12 +42,16 @@ def blocks(comparison: Comparison) -> Iterator[Block]:
             *([] if key == "runs" else [Column("of", _metric, left=True)]),
             label("name") if key in ("runs", "functions", "ops") else Column("name", _owner, left=True),
             Column("", lambda row: place(row) if "file" in row else "", left=True, style="dim", spare=True),
-            remarks(lambda row: "(does not gate)" if row["verdict"] == "worse" and not row["gates"] else ""),
+            *([remarks(_too_small)] if key == "functions" else []),
         ]
         yield Table(title, columns, comparison.get(key, []), _ROWS, note)
     if any(row["paced"] for row in comparison.get("functions", [])[:_ROWS]):
         yield Line("")
         yield Line("* against the unchanged code of the same process, which cancels most noise", "dim")
+
+
+def _too_small(row: Row) -> str:
+    return "(does not gate)" if row["verdict"] == "worse" and not row["gates"] else ""
 
 
 def _metric(row: Row) -> str:
