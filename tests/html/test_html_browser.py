@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from profiling_spec import records as r
+from profspec.output.html import explanations
 
 MS = 1_000_000
 OFFLINE = [
@@ -100,6 +101,13 @@ def test_health_comes_first_and_a_picked_run_is_explained_and_drawn(visit, shop)
     press(page, "export")
     expect(page.locator(".story")).to_contain_text("export took 500 ms")
     expect_share(page, "app.archive", 1)
+
+
+def test_a_run_too_large_to_explain_is_still_drawn(visit, shop, monkeypatch):
+    monkeypatch.setattr(explanations, "MOST_RECORDS_HELD", 1)
+    page = visit("report", shop)
+    expect(page.get_by_role("tabpanel")).to_contain_text("explained only by `profspec explain`")
+    expect_share(page, "app.shrink", 50 / 550)
 
 
 def test_a_flame_graph_zooms_searches_inverts_and_switches_weight(visit, shop):

@@ -9,7 +9,7 @@ import pytest
 import profspec
 from profiling_spec import records as r
 from profspec.cli import main
-from profspec.output.html import document
+from profspec.output.html import document, explanations
 
 MS = 1_000_000
 
@@ -93,6 +93,17 @@ def test_a_page_shrinks_until_it_fits_and_keeps_totals_and_peaks(planted, page_d
     assert max(high for *_, high in data["charts"][0]["lines"][0]["points"]) == 99
     for what in ("of 1,500 runs", "Names of runs", "Flame graphs", "Timelines", "Charts", "Rows of"):
         assert any(what in sentence for sentence in data["summarised"]), what
+
+
+def test_explaining_in_several_passes_changes_nothing(shop, page_data, monkeypatch):
+    at_once = page_data(shop)["runs"]
+    monkeypatch.setattr(explanations, "MOST_RECORDS_HELD", 5)
+    data = page_data(shop)
+    assert ["breakdown" in run for run in data["runs"]] == [run["wall_ms"] < 500 for run in at_once]
+    assert [run for run in data["runs"] if "breakdown" in run] == [
+        run for run in at_once if run["wall_ms"] < 500
+    ]
+    assert any("profspec explain" in sentence for sentence in data["summarised"])
 
 
 def test_a_very_deep_stack_is_cut_and_keeps_its_time(planted, page_data, tmp_path):

@@ -4,21 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from profspec.analysis.explain import explain_runs
 from profspec.analysis.report import SECTIONS, fill_sections
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import BundleReader
-from profspec.output.explanation import PARTS, Explanation
+from profspec.output.explanation import PARTS
 from profspec.output.html.blocks import block_data
 from profspec.output.html.charts import chart_data, gather_curves
 from profspec.output.html.document import document
+from profspec.output.html.explanations import explain_picks, explanation_data
 from profspec.output.html.flames import flame_data, weigh
 from profspec.output.html.picks import BINS_PER_DECADE, MOST_PICKS, Pick, pick_runs
 from profspec.output.html.room import Room
 from profspec.output.html.source import source_data
 from profspec.output.html.timelines import timeline_data
 from profspec.output.html.windows import Windows
-from profspec.output.terminal import explanation as explanation_text
 from profspec.output.terminal import health, render, traced_lines
 from profspec.output.terminal.blocks import Row
 
@@ -33,7 +32,7 @@ def report_page(readers: Sequence[BundleReader], run: str | None = None) -> byte
     report = fill_sections(scope, SECTIONS)
     names = report.get("runs", [])
     picks, histograms = pick_runs(scope, [row["name"] for row in names[:_MOST_NAMES]])
-    explanations = explain_runs(readers, [(pick.stream.id, pick.run.id) for pick in picks])
+    explanations = explain_picks(readers, picks)
     windows = Windows(scope, picks)
     whole, of_picks, flame_notes = weigh(scope, picks, windows.counts)
     curves, chart_notes = gather_curves(scope, windows.processes)
@@ -58,7 +57,7 @@ def report_page(readers: Sequence[BundleReader], run: str | None = None) -> byte
                 _name(row, histograms, shown) for row in room.first(names, _MOST_NAMES, "Names of runs")
             ],
             "runs": [
-                _run(pick, explanation, room)
+                explanation_data(pick, explanation, room)
                 | {"timeline": timeline_data(scope, windows, window, room)}
                 | {"flames": flame_data(weighed, _MOST_FRAMES_OF_A_RUN, room)}
                 for pick, explanation, window, weighed in zip(
@@ -85,18 +84,4 @@ def _name(row: Row, histograms: dict[str, Counter[int]], picks: Sequence[Pick]) 
         **{key: row[key] for key in _OF_A_NAME if key in row},
         "histogram": sorted(histograms[row["name"]].items()),
         "runs": [place for place, pick in enumerate(picks) if pick.run.name == row["name"]],
-    }
-
-
-def _run(pick: Pick, explanation: Explanation, room: Room) -> dict[str, Any]:
-    without_health: Explanation = explanation | {
-        "health": {"dropped": [], "problems": []}
-    }  # It tops the page.
-    return {
-        "role": pick.role,
-        "detailed": pick.run.detailed,
-        "wall_ms": explanation["wall_ms"],
-        "breakdown": explanation["breakdown"],
-        "typical": explanation.get("typical", {}).get("breakdown"),
-        "blocks": block_data(explanation_text.blocks(without_health, None), room),
     }

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from operator import add, sub
@@ -61,6 +62,9 @@ class Windows(Spans):
         self.began = min((time + shift for time, shift in begins if isinstance(time, int)), default=math.inf)
         self.counts: Counter[str] = Counter()
         """The ops, calls and device work that were read, by kind."""
+        in_order = sorted((window.start, window.end) for window in self.of_picks)
+        self._starts = [start for start, _ in in_order]
+        self._reaches = [-math.inf, *itertools.accumulate((end for _, end in in_order), max)]
         self._owners, self._tree = Owners(scope, picks), CallTree()
         self._stretches: dict[tuple[Stream, int, int], tuple[tuple[int, str, str], int, int]] = {}
         for span in itertools.chain(self, self._last_stretches()):
@@ -69,7 +73,8 @@ class Windows(Spans):
 
     def _deliver(self, span: Span) -> None:
         self.whole.own.offer(span)
-        if touched := [w for w in self.of_picks if span.start < w.end and span.end > w.start]:
+        if self._in_a_pick(span.start, span.end):
+            touched = [w for w in self.of_picks if span.start < w.end and span.end > w.start]
             details = span.details or {}
             run = details.get("id" if span.category.endswith("run") else "run", 0)
             owners = self._owners.of(self._scope.streams[span.owner[0]], run)
@@ -78,6 +83,9 @@ class Windows(Spans):
                     window.own.offer(span)
                 elif self._may_hold_up(span, run):
                     window.others.offer(span)
+
+    def _in_a_pick(self, start: int, end: int) -> bool:
+        return start < self._reaches[bisect_left(self._starts, end)]
 
     def _may_hold_up(self, span: Span, run: int) -> bool:
         """Not the waits of other tasks, idle threads, or a server's own tasks, which live through every run."""
@@ -113,7 +121,7 @@ class Windows(Spans):
 
     def _samples(self, batch: Batch) -> Iterator[Span]:
         """One bar a thread or task, named for the program's own innermost function. Stacks are the flame graph's."""
-        stream, stretches = batch.stream, self._stretches
+        stream, stretches, shift = batch.stream, self._stretches, self.processes[batch.stream].shift
         sites = {stack: self._tree.site(stream, stack) for stack in set(batch["stack"])}
         names = {stack: (site.own[0] if site.own else site.node.code).name for stack, site in sites.items()}
         for end, wall, stack, state, thread, task, run in batch.rows(
@@ -127,7 +135,10 @@ class Windows(Spans):
                 stretches[key] = what, before[1], end
                 continue
             stretches[key] = what, end - wall, end
-            if before:
+            if before and (
+                before[2] - before[1] > self.whole.own.floor
+                or self._in_a_pick(before[1] + shift, before[2] + shift)
+            ):
                 yield self._stretch(key, *before)
         if len(stretches) > _MOST_OPEN_STRETCHES:
             yield from self._last_stretches()

@@ -58,7 +58,9 @@ function runDetail(run, states) {
   const [story, caveats] = [false, true].map((dim) => lines.filter(({ style }) => (style === "dim") === dim).map(lineBlock));
   const figures = element("details", element("summary", "Figures"), element("div.figures", run.blocks.filter(isTable).map(tableBlock)));
   return [
-    card("", element("div.story", element("div", story), breakdownBars(run, states)), element("div.caveats", caveats), figures),
+    run.breakdown
+      ? card("", element("div.story", element("div", story), breakdownBars(run, states)), element("div.caveats", caveats), figures)
+      : card("", story),
     run.timeline && card("Timeline", timeline(run.timeline)),
     card("Flame graph", run.flames.length ? flameGraph(run.flames) : note("No stack was recorded for this run.")),
   ];
