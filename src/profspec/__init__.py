@@ -73,11 +73,35 @@ if TYPE_CHECKING:
     from profspec.capture.session import session as session
     from profspec.capture.work_callbacks import WorkCallbacks as WorkCallbacks
 else:
+    import _thread
+    import os as _os
+
+    # A child that is forked in the middle of an import would wait for ever for that module's lock.
+    _importing = _thread.RLock()
+
+    def _before_fork():
+        _importing.acquire(timeout=5)  # The import may in turn be waiting for this thread.
+
+    def _in_parent():
+        if _importing._is_owned():
+            _importing.release()
+
+    def _in_child():
+        global _importing
+        _importing = _thread.RLock()
+
+    if hasattr(_os, "register_at_fork"):
+        _os.register_at_fork(before=_before_fork, after_in_parent=_in_parent, after_in_child=_in_child)
 
     def __getattr__(name):
         if name not in _HOMES:
             raise AttributeError(f"module 'profspec' has no attribute {name!r}")
-        value = globals()[name] = getattr(__import__(_HOMES[name], fromlist=[name]), name)
+        held = _importing if _importing.acquire(timeout=5) else None
+        try:
+            value = globals()[name] = getattr(__import__(_HOMES[name], fromlist=[name]), name)
+        finally:
+            if held:
+                held.release()
         return value
 
     def __dir__():
