@@ -22,8 +22,7 @@
 #include <internal/pycore_interpframe.h>
 #endif
 
-// Reads a word that another thread may be writing.
-#define RACY(lvalue) __atomic_load_n(&(lvalue), __ATOMIC_RELAXED)
+#include "support/racy.h"
 
 typedef _PyInterpreterFrame Frame;
 #define FRAME_HEADER_SIZE offsetof(Frame, localsplus)

@@ -57,7 +57,7 @@ int64_t runs_each_open(void (*visit)(const Run *run, void *argument), void *argu
 }
 
 void run_lose_meter(Run *run) {
-    for (; run; run = run->parent) run->unmetered = true;
+    for (; run; run = run->parent) SET_RACY(run->unmetered, true);
 }
 
 void runs_lose_meters(void) {
@@ -69,8 +69,8 @@ void runs_lose_meters(void) {
 void run_charge(Run *run, int64_t cpu, int64_t queue_wait) {
     for (; run; run = run->parent) {
         if (!run->ended) {
-            run->cpu += cpu;
-            run->queue_wait += queue_wait;
+            ADD_RACY(run->cpu, cpu);
+            ADD_RACY(run->queue_wait, queue_wait);
         } else if (feed_wanted(FEED_RUNS)) {
             lock(LOCK_RUNS);
             run->late_cpu += run->unmetered || run->stranded ? 0 : cpu;
@@ -167,13 +167,13 @@ static PyObject *begin_run(PyObject *module, PyObject *const *arguments, Py_ssiz
     }
     bool nested = arguments[2] == Py_True && current && !current->ended && current->depth < MAX_NESTING &&
                   !is_inherited(current);
-    *run = (Run){.references = 1, .id = ++last_run_id, .task = track->place.strand->task, .thread = track->tid,
+    *run = (Run){.id = ++last_run_id, .task = track->place.strand->task, .thread = track->tid,
                  .depth = nested ? current->depth + 1 : 0, .parent = nested ? run_retain(current) : NULL,
                  .own = own ? recorder_retain(own) : NULL, .strand = track->place.strand,
                  .name = intern_object(arguments[0])};
     run->muted = nested ? current->muted : audience_choose(run->name);
     run->chosen_at = nested ? current->chosen_at : clock_now();
-    ((RunHandle *)block->handle)->run = run;
+    run_hand_over(run, block->handle);
     if (!(block->token = PyContextVar_Set(run_variable, block->handle))) {
         Py_DECREF(block);
         return NULL;
@@ -217,7 +217,7 @@ static void leave_block(Block *block) {
     Track *track = track_here();
     Run *current = current_run();
     bool lost = track && track_lost_run(track, current);
-    if (lost) block->run->unmetered = true;
+    if (lost) SET_RACY(block->run->unmetered, true);
     // A generator may be closed in another context, or after a run that began later has become current.
     bool reset = current == block->run && PyContextVar_Reset(run_variable, block->token) == 0;
     if (!reset) {
@@ -251,8 +251,8 @@ static PyObject *end_block(PyObject *self, PyObject *const *arguments, Py_ssize_
     int64_t now = clock_now();
     block->run = NULL;
     Py_CLEAR(block->token);
-    run->name = intern_object(arguments[0]);
-    run->discarded = arguments[2] == Py_True;
+    SET_RACY(run->name, intern_object(arguments[0]));
+    SET_RACY(run->discarded, arguments[2] == Py_True);
     Text text;
     PyObject *json = attributes_as_json(arguments[1], &text);
     close_run(run, now, json ? &text : NULL);

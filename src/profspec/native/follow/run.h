@@ -20,7 +20,8 @@ typedef struct Run {
     int64_t chosen_at;
     const void *strand;  // Where its block runs. Only to compare with.
 
-    // Written with the GIL. The figures include those of nested runs.
+    // Written with the GIL; a flush reads the name, flags and figures without it.
+    // The figures include those of nested runs.
     StringId name;
     bool ended, discarded;
     bool unmetered;  // Its thread switched to other work in a way that we cannot see, so its CPU time is unknown.
@@ -56,6 +57,12 @@ typedef struct {
     PyObject_HEAD
     Run *run;
 } RunHandle;
+
+// Gives a new run its first reference. The sampler finds runs with no lock, and reads the count before the rest.
+static inline void run_hand_over(Run *run, PyObject *handle) {
+    atomic_store_explicit(&run->references, 1, memory_order_release);
+    ((RunHandle *)handle)->run = run;
+}
 
 extern PyTypeObject RunHandleType;
 extern PyObject *run_variable;

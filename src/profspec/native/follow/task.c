@@ -82,8 +82,7 @@ static void remove_task(Task *task) {
 
 // Work that finishes during a sleep or a read is not what the task was waiting for.
 static bool awaits_time_or_data(Task *task) {
-    StackId stack = stack_of_awaiting(task->coroutine);
-    StringId innermost = stack ? function_of(frame_of(stack).function).name : 0;
+    StringId innermost = innermost_awaiting(task->coroutine);
     return innermost == SLEEP || innermost == READ;
 }
 
@@ -139,7 +138,7 @@ static Task *begin_step(PyObject *coroutine, bool throwing) {
     if (!task || task->running) return NULL;
     if (throwing) work_abandon(&task->work, track);  // Cancelled before its first step.
     work_start(&task->work, track);
-    if (!track->task) track->loop_instruction = caller ? frame_instruction(caller) : NULL;
+    if (!track->task) SET_RACY(track->loop_instruction, caller ? frame_instruction(caller) : NULL);
     resume(task, track);
     return task;
 }

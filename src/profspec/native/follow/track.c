@@ -7,7 +7,7 @@
 #include "support/clock.h"
 
 __thread Track *own_track __attribute__((tls_model("initial-exec")));
-const Observer *observers[SLOT_COUNT];
+const Observer *_Atomic observers[SLOT_COUNT];
 uint64_t following_epoch;
 
 enum { TOO_SHORT_TO_WAIT = 20000, LONGEST_UNREAD = 500000 };
@@ -150,7 +150,7 @@ void strand_push(Strand *strand, Span *span) {
     span->strand = strand;
     span->below = strand->top;
     strand->top = span;
-    strand->span_count++;
+    ADD_RACY(strand->span_count, 1);
     note_innermost_op(strand);
 }
 
@@ -191,7 +191,7 @@ void strand_waited(Strand *strand, Run *run) {
     strand->waiting_since = 0;
     for (; run; run = run->parent)
         if (run->strand == strand && !run->ended && run->last_finish > since)
-            run->parallel_wait += run->last_finish - since;
+            ADD_RACY(run->parallel_wait, run->last_finish - since);
     for (Span *span = strand->top; span; span = span->below)
         if (span->last_finish > since) span->wait += span->last_finish - since;
 }
@@ -215,7 +215,7 @@ static void find_stack(Track *track) {
 static PyObject *meet_thread(PyObject *module, PyObject *hidden) {
     Track *track = track_here();
     if (!track) return PyErr_NoMemory();
-    track->hidden |= hidden == Py_True;
+    if (hidden == Py_True) SET_RACY(track->hidden, true);
     if (!track->stack_high) find_stack(track);
     Py_RETURN_NONE;
 }

@@ -117,8 +117,12 @@ typedef struct {
 } Observer;
 
 // Set once a producer is first used, and never cleared: each must still free what its slots hold.
-extern const Observer *observers[SLOT_COUNT];
+extern const Observer *_Atomic observers[SLOT_COUNT];
 
-#define NOTIFY(event, ...)                                                               \
-    for (int observer_ = 0; observer_ < SLOT_COUNT; observer_++)                         \
-        if (observers[observer_] && observers[observer_]->event) observers[observer_]->event(__VA_ARGS__)
+#define NOTIFY(event, ...)                                                    \
+    do {                                                                      \
+        for (int slot_ = 0; slot_ < SLOT_COUNT; slot_++) {                    \
+            const Observer *observer_ = observers[slot_];                     \
+            if (observer_ && observer_->event) observer_->event(__VA_ARGS__); \
+        }                                                                     \
+    } while (0)

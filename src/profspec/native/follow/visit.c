@@ -55,9 +55,9 @@ static PyObject *stand_in_run(PyObject *name, uint64_t muted, Track *track, Stra
         return PyErr_NoMemory();
     }
     int64_t now = clock_now();
-    *run = (Run){.references = 1, .id = --last_id, .start = now, .thread = track->tid, .muted = muted,
-                 .chosen_at = now, .strand = strand, .name = intern_object(name)};
-    ((RunHandle *)handle)->run = run;
+    *run = (Run){.id = --last_id, .start = now, .thread = track->tid, .muted = muted, .chosen_at = now,
+                 .strand = strand, .name = intern_object(name)};
+    run_hand_over(run, handle);
     return handle;
 }
 

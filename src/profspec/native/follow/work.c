@@ -29,7 +29,7 @@ void work_enqueue(Work *work, Track *track, Queue queue, StringId function, Run 
         region->references++;
         region->unsettled++;
     }
-    for (; run; run = run->parent) run->pending++;
+    for (; run; run = run->parent) ADD_RACY(run->pending, 1);
     for (; region; region = region->outer_region) region->items++;
     record(work, thread_of(track), ENQUEUE, work->enqueued);
 }
@@ -48,7 +48,7 @@ void work_start(Work *work, Track *track) {
 void work_forget(Work *work) {
     if (work->state == WORK_OVER) return;
     work->state = WORK_OVER;
-    for (Run *run = work->run; run; run = run->parent) run->pending--;
+    for (Run *run = work->run; run; run = run->parent) ADD_RACY(run->pending, -1);
     run_release(work->run);
     Span *region = work->region;
     work->run = NULL;

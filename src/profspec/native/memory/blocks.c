@@ -152,7 +152,8 @@ void blocks_check_pages(const Book *book) {
 }
 
 void blocks_abandon(void) {
-    if (count || filter_overflowed) memset(block_filter, 0, sizeof block_filter);
+    if (count || filter_overflowed)
+        for (size_t index = 0; index < FILTER_SIZE; index++) SET_RACY(block_filter[index], 0);  // Hooks still read it.
     entries = (Pool){sizeof(Entry)};
     zones = (Pool){sizeof(Zone)};
     zone_indices = large = (Map){0};

@@ -73,7 +73,7 @@ static void enter_in(Book *book, const Allocation *allocation, const Origin *ori
 }
 
 static void release(uintptr_t address, bool still_mapped) {
-    for (Block block; *filter_of(address) && block_take(address, &block); block_forget(&block)) {
+    for (Block block; RACY(*filter_of(address)) && block_take(address, &block); block_forget(&block)) {
         if (still_mapped) block_check_pages(&block);
         refund(block.site, block.op, &block.amount);
     }

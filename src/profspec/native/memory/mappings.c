@@ -6,7 +6,8 @@ typedef struct {
     uintptr_t start, end;  // Whole pages.
 } Range;
 
-static Buffer ranges;  // Sorted, and apart.
+static Buffer ranges;            // Sorted, and apart.
+static atomic_bool ever_mapped;  // Spares munmap the lock until there has been a range.
 
 static uintptr_t page_end(uintptr_t address) { return -(-address & -(uintptr_t)getpagesize()); }
 
@@ -68,7 +69,7 @@ static void cut_blocks(Range whole, Range gone, bool still_mapped) {
 }
 
 void mappings_removed(const void *start, size_t length, bool still_mapped) {
-    if (!length || !RACY(ranges.length) || !memory_lock()) return;
+    if (!length || !ever_mapped || !memory_lock()) return;
     int error = errno;
     int64_t bytes = 0;
     Range removed = {(uintptr_t)start, page_end((uintptr_t)start + length)};
@@ -90,6 +91,7 @@ void mappings_removed(const void *start, size_t length, bool still_mapped) {
 void mapping_made(const void *start, size_t length) {
     if (RACY(finest_stride) == STRIDE_OFF || !memory_lock()) return;
     int error = errno;
+    ever_mapped = true;
     bool kept = insert((Range){(uintptr_t)start, page_end((uintptr_t)start + length)});
     memory_unlock();
     errno = error;

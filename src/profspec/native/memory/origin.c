@@ -30,12 +30,14 @@ static bool is_own_function(FunctionId function) {
 
 static bool is_own_stack(StackId stack) {
     if (stack > MAX_FRAMES) return false;
-    if (verdicts[stack]) return verdicts[stack] == OWN;
+    uint8_t verdict = RACY(verdicts[stack]);
+    if (verdict) return verdict == OWN;
     StackId known = stack;
-    while (known && !verdicts[known] && !is_own_function(frame_of(known).function)) known = frame_of(known).parent;
-    uint8_t verdict = !known ? PROGRAMS : verdicts[known] ? verdicts[known] : OWN;
-    for (; stack != known; stack = frame_of(stack).parent) verdicts[stack] = verdict;
-    verdicts[known] = verdict;
+    while (known && !(verdict = RACY(verdicts[known])) && !is_own_function(frame_of(known).function))
+        known = frame_of(known).parent;
+    verdict = !known ? PROGRAMS : verdict ? verdict : OWN;
+    for (; stack != known; stack = frame_of(stack).parent) SET_RACY(verdicts[stack], verdict);
+    SET_RACY(verdicts[known], verdict);
     return verdict == OWN;
 }
 

@@ -14,6 +14,9 @@ enum { LOWER, UPPER, LAYERS, DOMAINS = 3, SMALL_BYTES = 512, POOL_ALIGNMENT = 16
 static PyMemAllocatorEx beneath[LAYERS][DOMAINS];
 static bool pooled;
 
+// A thread without the GIL may still be inside the last session's hook when the next one fills in `beneath`.
+#define CALL(real, function, ...) RACY((real)->function)(RACY((real)->ctx), __VA_ARGS__)
+
 static void cover_tracemalloc(void);
 
 // `from_malloc` is what `within` had become. `had` is the block's size before a realloc that left it in place, or 0.
@@ -42,38 +45,38 @@ static inline void *hooked_malloc(int layer, int domain, size_t size) {
     const PyMemAllocatorEx *real = &beneath[layer][domain];
     if (__builtin_expect(memory_thread.within, 0)) {
         if (layer == LOWER && memory_thread.within == PROBING + (uintptr_t)domain) memory_thread.within = HEARD;
-        return real->malloc(real->ctx, size);
+        return CALL(real, malloc, size);
     }
     memory_thread.within = ENTERED;
-    return allocated(layer, domain, real->malloc(real->ctx, size), size, 0);
+    return allocated(layer, domain, CALL(real, malloc, size), size, 0);
 }
 
 static inline void *hooked_calloc(int layer, int domain, size_t count, size_t size) {
     const PyMemAllocatorEx *real = &beneath[layer][domain];
-    if (memory_thread.within) return real->calloc(real->ctx, count, size);
+    if (memory_thread.within) return CALL(real, calloc, count, size);
     memory_thread.within = ENTERED;
-    return allocated(layer, domain, real->calloc(real->ctx, count, size), count * size, 0);
+    return allocated(layer, domain, CALL(real, calloc, count, size), count * size, 0);
 }
 
 static inline void *hooked_realloc(int layer, int domain, void *old, size_t size) {
     const PyMemAllocatorEx *real = &beneath[layer][domain];
-    if (memory_thread.within) return real->realloc(real->ctx, old, size);
+    if (memory_thread.within) return CALL(real, realloc, old, size);
     Resize resize = resize_begin(old);
     memory_thread.within = ENTERED;
-    void *block = real->realloc(real->ctx, old, size);
+    void *block = CALL(real, realloc, old, size);
     resize_end(resize, block);
     return allocated(layer, domain, block, size, block == old ? resize.in_use : 0);
 }
 
 static __attribute__((noinline)) void free_known(const PyMemAllocatorEx *real, void *block) {
     intake_release((uintptr_t)block);
-    real->free(real->ctx, block);
+    CALL(real, free, block);
 }
 
 static inline void hooked_free(int layer, int domain, void *block) {
     const PyMemAllocatorEx *real = &beneath[layer][domain];
     if (__builtin_expect(block_may_be_known(block), 0)) free_known(real, block);
-    else real->free(real->ctx, block);
+    else CALL(real, free, block);
 }
 
 // Threads without the GIL call the raw domain while it is being switched, and could pair one allocator's function
@@ -91,7 +94,12 @@ static const PyMemAllocatorEx HOOKS[LAYERS][DOMAINS] = {EACH_HOOK(LIST)};
 static PyMemAllocatorEx wrap(int layer, int domain, PyMemAllocatorEx real) {
     PyMemAllocatorEx hook = HOOKS[layer][domain];
     hook.ctx = real.ctx;
-    beneath[layer][domain] = real;
+    PyMemAllocatorEx *kept = &beneath[layer][domain];
+    SET_RACY(kept->ctx, real.ctx);
+    SET_RACY(kept->malloc, real.malloc);
+    SET_RACY(kept->calloc, real.calloc);
+    SET_RACY(kept->realloc, real.realloc);
+    SET_RACY(kept->free, real.free);
     return hook;
 }
 

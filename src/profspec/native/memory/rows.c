@@ -2,6 +2,7 @@
 
 #include "memory/blocks.h"
 #include "memory/imports.h"
+#include "memory/intake.h"
 
 #define SITE_COLUMNS \
     "stack:k allocated_bytes freed_bytes allocations frees padding_bytes estimated_bytes untouched_bytes peak " \
@@ -74,7 +75,7 @@ static void put_levels(Buffer *rows, Book *book, int64_t now, int64_t resident) 
 }
 
 static bool has_book(const Recorder *recorder) {
-    if (!RACY(books.length) || !memory_lock()) return false;
+    if (RACY(finest_stride) == STRIDE_OFF || !memory_lock()) return false;
     bool found = book_of(recorder);
     memory_unlock();
     return found;

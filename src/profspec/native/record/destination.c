@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/racy.h"
+
 // Above the numbers that programs expect open() to give them.
 enum { HIGH_DESCRIPTOR = 900 };
 
@@ -26,7 +28,7 @@ static int open_high(const char *path) {
 
 static void release(Destination *destination) {
     if (is_ours(destination, destination->fd)) close(destination->fd);
-    destination->fd = -1;
+    SET_RACY(destination->fd, -1);
 }
 
 int destination_open(Destination *destination, const char *path, bool hold) {
@@ -34,18 +36,25 @@ int destination_open(Destination *destination, const char *path, bool hold) {
     if (stat(path, &status)) return errno;
     int fd = hold ? open_high(path) : -1;
     if (hold && fd < 0) return errno;
-    *destination = (Destination){strdup(path), status.st_dev, status.st_ino, hold, fd};
-    if (destination->path) return 0;
+    char *copy = strdup(path);
+    destination_close(destination);
+    destination->device = status.st_dev;
+    destination->inode = status.st_ino;
+    destination->hold = hold;
+    SET_RACY(destination->fd, fd);
+    SET_RACY(destination->path, copy);
+    if (copy) return 0;
     release(destination);
     return ENOMEM;
 }
 
 int destination_append(Destination *destination, const void *bytes, size_t length) {
     if (!is_ours(destination, destination->fd)) {
-        if ((destination->fd = open_high(destination->path)) < 0) return errno;
+        SET_RACY(destination->fd, open_high(destination->path));
+        if (destination->fd < 0) return errno;
         if (!is_ours(destination, destination->fd)) {
             close(destination->fd);
-            destination->fd = -1;
+            SET_RACY(destination->fd, -1);
             return ESTALE;
         }
     }
@@ -63,5 +72,5 @@ void destination_close(Destination *destination) {
     if (!destination->path) return;
     release(destination);
     free(destination->path);
-    destination->path = NULL;
+    SET_RACY(destination->path, NULL);
 }

@@ -55,7 +55,7 @@ static void take_rows(Recorder *recorder, FlushReason reason) {
         recorder->taken[index] = recorder->batches[index];
         recorder->batches[index] = empty;
     }
-    recorder->buffered = 0;
+    SET_RACY(recorder->buffered, 0);
     recorder->wants_flush = false;
     recorder->closed |= reason == FLUSH_LAST;
     unlock(LOCK_ROWS);

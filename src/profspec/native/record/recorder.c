@@ -63,7 +63,7 @@ void recorder_count_loss(Recorder *recorder, const char *family, const char *cau
 
 static void note_added(Recorder *recorder, const Table *table, size_t added) {
     if (!added) fail_locked(recorder, "memory ran out");
-    recorder->buffered += added;
+    ADD_RACY(recorder->buffered, added);
     if ((recorder->buffered >= FLUSH_AT_BYTES || recorder->buffered * 2 >= recorder->capacity) &&
         !recorder->wants_flush) {
         recorder->wants_flush = true;

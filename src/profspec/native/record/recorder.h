@@ -6,6 +6,7 @@
 #include "record/destination.h"
 #include "support/background.h"
 #include "support/locks.h"
+#include "support/racy.h"
 
 typedef struct {
     const char *family, *cause;  // Static, or interned and terminated.
@@ -38,7 +39,7 @@ typedef struct Recorder {
     Buffer verdicts;  // A Verdict for each StringId.
     Map runs_seen;    // How many runs of each name have begun.
 
-    int64_t sampling_period;
+    _Atomic int64_t sampling_period;
     _Atomic int64_t samples_taken, samples_missed, samples_torn;
 
     // Guarded by `flushing`, which comes before every process-wide lock.

@@ -118,10 +118,7 @@ static int begin_piece(Recorder *recorder, const int64_t *progress) {
 static int move_on(Recorder *recorder, const int64_t *progress, const struct stat *current, bool replace) {
     int error = append(recorder, encode_end(&recorder->encoder, progress[0], "continued", NULL, &recorder->outbox));
     if (!error && replace) error = replace_file(recorder->rotation, recorder->file.path, current);
-    Destination next;
-    if (error || (error = destination_open(&next, recorder->file.path, true))) return error;
-    destination_close(&recorder->file);
-    recorder->file = next;
+    if (error || (error = destination_open(&recorder->file, recorder->file.path, true))) return error;
     return begin_piece(recorder, progress);
 }
 

@@ -24,11 +24,11 @@ static PyObject *read_value(Read read, const PyContext *context) {
         ContextBitmapNode header;
         PyObject *pair[2];
         if (!read(&header, node, offsetof(ContextBitmapNode, pairs))) return NULL;
-        if (Py_TYPE(&header) != bitmap_type && is_array_node(read, Py_TYPE(&header))) {
+        if (Py_TYPE(&header) != RACY(bitmap_type) && is_array_node(read, Py_TYPE(&header))) {
             if (!READ_FIELD(read, &node, (ContextArrayNode *)node, children[index])) return NULL;
             continue;
         }
-        bitmap_type = Py_TYPE(&header);
+        SET_RACY(bitmap_type, Py_TYPE(&header));
         size_t before = (size_t)__builtin_popcount(header.bitmap & ((1u << index) - 1));
         PyObject **pairs = ((ContextBitmapNode *)node)->pairs;
         if (!(header.bitmap >> index & 1) || !read(pair, pairs + 2 * before, sizeof pair)) return NULL;

@@ -10,6 +10,22 @@ enum { ATTEMPTS = 8, GENERATOR_LOOKS = 24, SNAPSHOT_BYTES = 1024, MAX_FRAMES_VIS
 
 void glimpses_allow(bool allow) { arenas_hook(ARENAS_FOR_GLIMPSES, allow); }
 
+// These reads race with their thread by design, and may find a C frame that has returned. What they give is checked
+// before it is believed, so the sanitizers are told to look away from them, and from nothing else.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+__attribute__((no_sanitize("address", "thread"), noinline)) static void copy_moving(void *to, const void *from,
+                                                                                    size_t length) {
+    // Not memcpy, which they intercept. By words, since a pointer must not be torn.
+    for (size_t at = 0; at < length; at += sizeof(uintptr_t)) {
+        size_t piece = length - at < sizeof(uintptr_t) ? length - at : sizeof(uintptr_t);
+        uintptr_t word = *(const volatile uintptr_t *)((const char *)from + at);
+        memcpy((char *)to + at, &word, piece);
+    }
+}
+#else
+#define copy_moving memcpy
+#endif
+
 typedef struct {
     PyThreadState *thread;
     const Track *track;
@@ -24,17 +40,22 @@ static bool within(const void *address, size_t length, uintptr_t low, uintptr_t 
 }
 
 static bool in_chunk(const _PyStackChunk *chunk, const void *address, size_t length) {
-    return chunk && within(address, length, (uintptr_t)chunk->data, (uintptr_t)chunk + chunk->size);
+    size_t size = 0;
+    if (chunk) copy_moving(&size, &chunk->size, sizeof size);
+    return size && within(address, length, (uintptr_t)chunk->data, (uintptr_t)chunk + size);
 }
 
 static bool read_from(View *view, void *to, const void *address, size_t length) {
     if (within(address, length, view->copied_from, view->copied_to))
         return read_directly(to, view->copy + ((uintptr_t)address - view->copied_from), length);
-    if (view->chunk && in_chunk(view->chunk->previous, address, length)) view->chunk = view->chunk->previous;
+    _PyStackChunk *previous = NULL;
+    if (view->chunk) copy_moving(&previous, &view->chunk->previous, sizeof previous);
+    if (in_chunk(previous, address, length)) view->chunk = previous;
     bool mapped = in_chunk(view->chunk, address, length) ||
                   within(address, length, (uintptr_t)view->thread, (uintptr_t)(view->thread + 1)) ||
                   (view->track && within(address, length, view->track->stack_low, view->track->stack_high));
-    return mapped ? read_directly(to, address, length) : peek(to, address, length);
+    if (mapped) copy_moving(to, address, length);
+    return mapped || peek(to, address, length);
 }
 
 // The main thread's stack only grows, so whatever was read from it once stays mapped.
@@ -52,7 +73,7 @@ static bool find_innermost(View *view, Frame **innermost) {
     if (in_chunk(view->chunk, *innermost, FRAME_HEADER_SIZE)) {
         uintptr_t to = (uintptr_t)*innermost + FRAME_HEADER_SIZE, bottom = (uintptr_t)view->chunk->data;
         uintptr_t from = to - bottom > SNAPSHOT_BYTES ? to - SNAPSHOT_BYTES : bottom;
-        memcpy(view->copy, (void *)from, to - from);
+        copy_moving(view->copy, (void *)from, to - from);
         view->copied_from = from;
         view->copied_to = to;
     }

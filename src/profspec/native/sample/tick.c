@@ -82,7 +82,7 @@ static int64_t look_at_threads(Cadence *cadence, Gil *gil) {
         int tid = (int)RACY(state->native_thread_id);
         const Track *track = tid ? track_of(tid) : NULL;
         // A state with no data stack has run nothing yet, and may still bear the id of the thread that made it.
-        if (!tid || !RACY(state->datastack_chunk) || (track && track->hidden)) continue;
+        if (!tid || !RACY(state->datastack_chunk) || (track && RACY(track->hidden))) continue;
         Thread *thread = thread_for(cadence, tid);
         if (!thread || (thread->seen_at == now && thread->glimpse.stack)) continue;
         thread->seen_at = now;

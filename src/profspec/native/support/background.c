@@ -36,6 +36,10 @@ bool background_wait(Background *background, int64_t deadline) {
 }
 
 static bool part_with_descriptors(void) {
+#ifdef __SANITIZE_THREAD__
+    // ThreadSanitizer knows of one table only, and would take equal numbers in two tables for one file.
+    return false;
+#endif
     if (!syscall(SYS_close_range, 0, ~0u, CLOSE_AND_UNSHARE)) return true;
     if (unshare(CLONE_FILES)) return false;
     // Copies would keep the program's pipes and sockets open after it closed them.

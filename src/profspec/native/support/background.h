@@ -20,7 +20,8 @@ typedef struct Background {
     Bell bell;
     atomic_bool stopping;
     atomic_int tid;
-    bool wanted, running, listed;
+    atomic_bool wanted;
+    bool running, listed;
     pthread_t thread;
     struct Background *next;
 } Background;

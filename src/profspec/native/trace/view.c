@@ -39,16 +39,16 @@ View *view_open(const Recorder *recorder, bool of_lines, bool hooked) {
     *view = (View){.nest = nest, .of_lines = of_lines,
                    .pattern = {memcpy(copy, pattern.bytes, pattern.length), pattern.length}};
     unlock(LOCK_ROWS);
-    live_views |= view_bit(view);
+    SET_RACY(live_views, live_views | view_bit(view));
     if (of_lines) line_views |= view_bit(view);
-    if (hooked) hooked_views |= view_bit(view);
+    if (hooked) SET_RACY(hooked_views, hooked_views | view_bit(view));
     return view;
 }
 
 void view_close(View *view) {
-    live_views &= ~view_bit(view);
+    SET_RACY(live_views, live_views & ~view_bit(view));
     line_views &= live_views;
-    hooked_views &= live_views;
+    SET_RACY(hooked_views, hooked_views & live_views);
     MAP_EACH(entry, &view->parked) nest_free((Nest *)entry->value);
     map_free(&view->parked);
     nest_free(view->nest);
