@@ -52,6 +52,27 @@ def test_each_piece_opens_alone_and_together_they_are_the_whole(tmp_path):
     assert whole["wall_ms"] == pytest.approx(sum(report["wall_ms"] for report in reports), abs=0.1)
 
 
+def test_a_piece_that_frees_what_an_earlier_one_allocated_has_no_negative_memory(tmp_path):
+    profile = {"data_families": ["memory_events"], "memory": {"sample_bytes": 0}}
+    profile["output"] = {"flush_interval": "1 h", "rotate_size": 1}
+    with profspec.session(profile, output=tmp_path / "app.pspec") as session, profspec.run("long"):
+        freed_later = bytearray(8_000_000)
+        session.flush()
+        del freed_later
+        kept = bytearray(2_000_000)
+    files = sorted(tmp_path.iterdir())
+    first, last = (profspec.open(file).report()["memory"] for file in (files[0], files[-1]))
+    whole = together(files)["memory"]
+    for memory in (last, whole):
+        assert memory["leaked_bytes"] == pytest.approx(len(kept), abs=500_000)
+        assert memory["runs"][0]["leaked_bytes"] == pytest.approx(len(kept), abs=500_000)
+        assert memory["peak_requested_bytes"] > 8_000_000
+        assert min(site[key] for site in memory["sites"] for key in ("peak_bytes", "leaked_bytes")) >= 0
+    assert "later pieces" in first["uncertain"][0]
+    assert "lower bounds" in last["uncertain"][0]
+    assert whole["uncertain"] == []
+
+
 def test_a_missing_piece_between_two_is_named_as_loss(tmp_path):
     files = capture_rounds(tmp_path, 4, rotate_size=1)
     report = together([files[0], files[2]])

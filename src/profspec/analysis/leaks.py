@@ -42,6 +42,7 @@ class Leftovers:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
         self._middles: dict[Stream, dict[str, float]] = {}
+        self._live: dict[Hashable, int] = {}
         self._kept: dict[tuple[Stream, str, tuple[int, str, bool, str]], _Kept] = defaultdict(_Kept)
 
     def add(self, batch: Batch) -> None:
@@ -53,6 +54,8 @@ class Leftovers:
         rows = batch.rows("run", "allocated_bytes", "freed_bytes", "live_bytes")
         for source, (run, allocated, freed, live) in zip(sources, rows, strict=True):
             state, change = states[run], allocated - freed
+            if stream.resumed:
+                change = self._change_in_piece((stream, run, source), live)
             if not change or not state or not state.finished or state.discarded:
                 continue
             kept = self._kept[stream, state.name, source]
@@ -61,6 +64,13 @@ class Leftovers:
                 kept.early += change
             else:
                 kept.late += change
+
+    def _change_in_piece(self, site: Hashable, live: int) -> int:
+        """A later piece of a rotated capture may see a free and not its allocation, so it goes by what is live."""
+        before = self._live.pop(site, 0)
+        if live:
+            self._live[site] = live
+        return live - before
 
     def bytes_by_run(self) -> dict[str, int]:
         sums: dict[str, int] = defaultdict(int)
