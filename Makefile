@@ -34,7 +34,7 @@ endif
 ifneq ($(filter tests tests/ tests/device%,$(TESTS)),)
 test: $(VENV)/.group-test-device
 endif
-ifneq ($(filter tests tests/ tests/processes%,$(TESTS)),)
+ifneq ($(filter tests tests/ tests/processes% tests/hosts%,$(TESTS)),)
 test: $(VENV)/.group-test-ml
 endif
 ifneq ($(filter tests tests/ tests/runtimes%,$(TESTS)),)

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 from profspec.analysis.scope import Scope
 from profspec.analysis.sections import (
+    clocks,
     counters,
     devices,
     functions,
@@ -15,6 +16,7 @@ from profspec.analysis.sections import (
     ops,
     processes,
     queues,
+    ranks,
     regions,
     runs,
     traced_lines,
@@ -37,6 +39,8 @@ class Section(Protocol):
 SECTIONS: tuple[Callable[[Scope], Section], ...] = (
     health.Health,
     processes.Processes,
+    clocks.Alignment,
+    ranks.Ranks,
     functions.Functions,
     runs.Runs,
     ops.Ops,

@@ -39,7 +39,7 @@ class _DenseMap:
 class RunIndex:
     """A visit, which has a negative id, is a part of a run in another stream. It has that run's state."""
 
-    kinds = ("run", "late_work", "visit")
+    kinds = ("run", "late_work", "visit", "visit_work")
 
     def __init__(self) -> None:
         self._states: list[RunState | None] = [None]
@@ -51,6 +51,7 @@ class RunIndex:
         self._parents = _DenseMap()
         self._late_cpu = _DenseMap()
         self._late_queue_wait = _DenseMap()
+        self._cpu_from_visits = _DenseMap()
         self._owners = _DenseMap()
         self._owner_streams = _DenseMap()
         self._stream_codes: dict[str, int] = {}
@@ -62,7 +63,7 @@ class RunIndex:
                 self._owners[id] = owner
                 self._owner_streams[id] = self._stream_codes.setdefault(stream, len(self._stream_codes) + 1)
             return
-        if batch.kind == "late_work":
+        if batch.kind in ("late_work", "visit_work"):
             for owner, cpu, queue_wait in batch.rows("owner", "cpu_ns", "queue_wait_ns"):
                 self._late_cpu[owner] += cpu
                 self._late_queue_wait[owner] += queue_wait
@@ -89,6 +90,7 @@ class RunIndex:
             for index, id in self._outwards(visit) if cpu or queue_wait else ():
                 if id > 0:
                     index._late_cpu[id] += cpu
+                    index._cpu_from_visits[id] += cpu
                     index._late_queue_wait[id] += queue_wait
 
     @property
@@ -112,6 +114,10 @@ class RunIndex:
     def late_work(self, id: int) -> tuple[int, int]:
         """The CPU time and queue wait of a run's work after its block had ended."""
         return self._late_cpu[id], self._late_queue_wait[id]
+
+    def cpu_from_visits(self, id: int) -> int:
+        """The part of a run's late CPU time that each run around it has too."""
+        return self._cpu_from_visits[id]
 
     def names(self) -> set[str]:
         return {state.name for state in self._states if state}

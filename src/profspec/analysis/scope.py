@@ -11,7 +11,7 @@ from profspec.bundle.pieces import join_pieces
 from profspec.bundle.progress import tracked
 from profspec.bundle.reader import Batch, BundleReader, Stream
 
-_RUN_COLUMNS = {"run": "id", "late_work": "owner"}
+_RUN_COLUMNS = {"run": "id", "late_work": "owner", "visit_work": "owner"}
 """Where a table's run is not in a column named `run`."""
 
 

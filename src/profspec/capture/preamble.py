@@ -9,6 +9,7 @@ from typing import Any
 import profspec
 from profspec.bundle.format import BEGIN, file_header, json_chunk
 from profspec.capture.plan import Plan
+from profspec.capture.whereabouts import whereabouts
 
 
 def preamble(plan: Plan, stream: int, began: int, run: str | None) -> bytes:
@@ -29,10 +30,10 @@ def describe_capture(plan: Plan, began: int, run: str | None) -> dict[str, Any]:
         "command": sys.orig_argv,
         "began": began,
         "began_unix_ns": began + time.time_ns() - time.monotonic_ns(),
-        "profile": plan.options.to_mapping(),
-        "plan": plan.to_json(),
+        **plan.description,
         "library_paths": _library_paths(tuple(sys.path)),
         "run": run,
+        **whereabouts(),
     }
 
 

@@ -6,6 +6,7 @@ from operator import add, sub
 from typing import NamedTuple
 
 from profiling_spec.records import RECORD_TYPES, Run
+from profspec.analysis.clocks import Clocks
 from profspec.analysis.scope import Scope, begin_field
 from profspec.analysis.sections.models import RUNTIMES
 from profspec.bundle.reader import Batch, Stream
@@ -121,33 +122,47 @@ def gather(scope: Scope, wanted: Sequence[Evidence]) -> None:
         by_stream[evidence.stream].append(evidence)
     adders = {"run": _add_runs, "sample": _add_samples, "queue_event": _add_events, "op": _add_spans}
     adders |= dict.fromkeys(("call", *_DEVICE_KINDS), _add_spans)
+    clocks = Clocks(scope)
     for batch in scope.batches(*adders, "visit"):
+        if batch.kind == "visit":
+            _add_visits_at_home(batch, by_stream.get(batch.stream, []))
         if batch.stream in by_stream and batch.kind in adders:
             adders[batch.kind](batch, by_stream[batch.stream])
         if scope.runs[batch.stream].has_visits and batch.kind not in ("run", "queue_event"):
             for stream in by_stream.keys() - {batch.stream}:
-                _add_from_worker(scope, batch, by_stream[stream])
+                shift = clocks.shift(batch.stream) - clocks.shift(stream)
+                _add_from_worker(scope, batch, by_stream[stream], shift)
     for evidence in wanted:
         evidence._close()
 
 
-def _add_from_worker(scope: Scope, batch: Batch, wanted: list[Evidence]) -> None:
+def _add_visits_at_home(batch: Batch, wanted: list[Evidence]) -> None:
+    """A Dask worker may be a thread of the process that submits to it."""
+    for evidence in wanted:
+        for id, owner_stream, owner, start in batch.rows("id", "owner_stream", "owner", "start"):
+            if evidence.start <= start <= evidence.end and owner_stream == f"{batch.stream.id:x}":
+                evidence._children[owner].append(id)
+
+
+def _add_from_worker(scope: Scope, batch: Batch, wanted: list[Evidence], shift: int) -> None:
+    """`shift` takes the worker's times to the submitter's clock."""
     stream = wanted[0].stream
     if batch.kind == "visit":
         for evidence in wanted:
             for owner_stream, item, start, thread in batch.rows("owner_stream", "item", "start", "thread"):
-                if evidence.earliest <= start <= evidence.end and owner_stream == f"{stream.id:x}":
-                    evidence._visits[item] = start, thread
+                if evidence.earliest <= start + shift <= evidence.end and owner_stream == f"{stream.id:x}":
+                    evidence._visits[item] = start + shift, thread
         return
     owners = {run: scope.runs[batch.stream].run_in(scope.runs[stream], run) for run in set(batch["run"])}
     if not any(owners.values()):
         return
     runs = list(map(owners.__getitem__, batch["run"]))
     if batch.kind != "sample":
-        _add_spans(batch, wanted, runs)
+        _add_spans(batch, wanted, runs, shift)
         return
     rows = batch.rows("time", "wall_ns", "state", "stack", "thread")
     for (end, wall, state, stack, thread), run in zip(rows, runs, strict=True):
+        end += shift
         for evidence in wanted if run else ():
             if end - wall < evidence.end and end > evidence.start:
                 evidence.worker_samples.append(
@@ -211,13 +226,15 @@ def _add_events(batch: Batch, wanted: list[Evidence]) -> None:
         evidence._note_outside(of_workers if evidence in touching else [*firsts.values(), *lasts.values()])
 
 
-def _add_spans(batch: Batch, wanted: list[Evidence], runs: list[int] | None = None) -> None:
+def _add_spans(batch: Batch, wanted: list[Evidence], runs: list[int] | None = None, shift: int = 0) -> None:
     if batch.kind == "call":
         ends = batch["end"]
         starts = list(map(sub, ends, batch["wall_ns"]))
     else:
         starts = batch["start"]
         ends = list(map(add, starts, batch["wall_ns"]))
+    if shift:
+        starts, ends = ([time + shift for time in times] for times in (starts, ends))
     if not (touching := _touching(wanted, starts, ends)):
         return
     runs = runs or batch["run"]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from profiling_spec.records import Progress
+from profspec.analysis.clocks import Clocks
 from profspec.analysis.distribution import milliseconds
 from profspec.analysis.scope import Scope, begin_field
 from profspec.analysis.sections.health import keep_latest
@@ -13,7 +14,7 @@ from profspec.bundle.reader import Batch, Stream
 class Processes:
     def __init__(self, scope: Scope) -> None:
         self.kinds = ("progress",) if scope.run is None else ("progress", "run")
-        self._scope = scope
+        self._scope, self._clocks = scope, Clocks(scope)
         self._progress: dict[Stream, Progress] = {}
         self._run_wall = 0
         self._run_cpu: int | None = 0
@@ -26,7 +27,7 @@ class Processes:
         for id, parent, wall, cpu in batch.rows("id", "parent", "wall_ns", "cpu_ns"):
             # A run's figures include those nested in it, but not their late work.
             if any(outer.name == self._scope.run and not outer.discarded for outer in index.lineage(parent)):
-                wall = cpu = 0
+                wall, cpu = 0, -index.cpu_from_visits(id)
             self._run_wall += wall
             known = cpu is not None and self._run_cpu is not None
             self._run_cpu = self._run_cpu + cpu + index.late_work(id)[0] if known else None
@@ -45,13 +46,13 @@ class Processes:
         return {**report, "processes": list(map(self._process, streams))}
 
     def _span(self, stream: Stream) -> tuple[int, int] | None:
-        """From begin to the end or the last flush, on the wall clock, which hosts share."""
+        """From begin to the end or the last flush, on the wall clock, corrected where an offset was measured."""
         began, ended = begin_field(stream, "began"), (stream.end or {}).get("time")
         if ended is None and stream in self._progress:
             ended = self._progress[stream].time
         if not isinstance(began, int) or not isinstance(ended, int):
             return None
-        anchor = begin_field(stream, "began_unix_ns") or began
+        anchor = (begin_field(stream, "began_unix_ns") or began) - self._clocks.wall_clock_error(stream)
         return anchor, anchor + max(0, ended - began)
 
     def _overhead(self) -> dict[str, float]:
@@ -64,6 +65,7 @@ class Processes:
         span, last = self._span(stream), self._progress.get(stream)
         row = {key: begin_field(stream, key) for key in ("pid", "host", "command", "python")}
         row["parent_pid"] = begin_field(stream, "parent", "pid")
+        row["rank"] = begin_field(stream, "torchrun", "rank")
         row["profile"] = begin_field(stream, "profile", "name")
         row["families"] = begin_field(stream, "plan", "families")
         row["status"] = "cut_off" if stream.end is None else stream.end.get("status", "ok")

@@ -88,8 +88,13 @@ def _begin_visit(
     item: int, ordinal: int, name: str | None, owners: _Owners, started: int, thread: int
 ) -> "_native.Visit | None":
     present = [(family.recorder, *owners[family.session]) for family in families if family.session in owners]
-    if not present:
-        return None
+    return visit_for(present, item, ordinal, name, started, thread) if present else None
+
+
+def visit_for(
+    present: list[tuple[Any, ...]], item: int, ordinal: int, name: str | None, started: int, thread: int
+) -> "_native.Visit":
+    """`present` has, for each session, its recorder here and then its entry of `_Owners`."""
     from profiling_spec.records import IN_A_WORKER, Visit
 
     muting = [recorder.native for recorder, _, _, detailed in present if not detailed]

@@ -8,7 +8,7 @@ from profspec.analysis.scope import Scope
 _UNREMARKED = {
     *("string", "function", "frame", "thread", "module", "source", "counter_set", "counter", "metric"),
     *("device", "device_program", "device_kernel", "command_buffer", "child_process", "visit"),
-    *("loss", "problem", "unmatched", "progress"),
+    *("loss", "problem", "unmatched", "progress", "clock_offset", "visit_work"),
 }
 """Definitions, which only describe other records, and health, which the command prints."""
 

@@ -4,11 +4,10 @@ import itertools
 import shlex
 from typing import NamedTuple
 
+from profspec.analysis.clocks import Clocks
 from profspec.analysis.scope import Scope, begin_field
 from profspec.bundle.reader import Stream
 
-_SAME_BOOT_NS = 10**9
-"""Within one boot, the wall clock drifts against the monotonic one. A larger gap is another boot."""
 _FIRST_SPARE_PID = (1 << 22) + 1
 
 
@@ -22,28 +21,24 @@ class Process(NamedTuple):
 
 class Processes(dict[Stream, Process]):
     def __init__(self, scope: Scope) -> None:
-        boots = {stream: _boot_time(stream) for stream in scope.streams}
-        self.boot_unix_ns = min((boot for boot in boots.values() if boot is not None), default=None)
+        self._clocks = clocks = Clocks(scope)
+        self.boot_unix_ns = clocks.earliest_zero
         """The wall clock when the export's clock read 0. The earliest boot keeps every time positive."""
         hosts = {stream: str(begin_field(stream, "host") or "") for stream in scope.streams}
         several_hosts = len(set(hosts.values())) > 1
-        shifts: dict[str, int] = {}
         known: dict[tuple[str, object, int], Process] = {}
         pids: set[int] = set()
         spare = itertools.count(_FIRST_SPARE_PID)
-        for stream in sorted(scope.streams, key=lambda stream: boots[stream] or 0):
-            host, boot, pid = hosts[stream], boots[stream], begin_field(stream, "pid")
-            shift = 0 if boot is None else boot - (self.boot_unix_ns or 0)
-            if boot is not None:
-                if host not in shifts or shift - shifts[host] > _SAME_BOOT_NS:
-                    shifts[host] = shift
-                shift = shifts[host]
+        for stream in sorted(scope.streams, key=clocks.shift):
+            host, shift, pid = hosts[stream], clocks.shift(stream), begin_field(stream, "pid")
             real = pid if type(pid) is int and 0 < pid < _FIRST_SPARE_PID else None
             key = (host, real or stream, shift)
             if key not in known:
                 command = begin_field(stream, "command")
                 name = shlex.join(map(str, command))[:200] if isinstance(command, list) else ""
                 name = (name or "process") + (f" on {host}" if several_hosts and host else "")
+                if (rank := begin_field(stream, "torchrun", "rank")) is not None:
+                    name = f"rank {rank}: {name}"
                 if real in pids:
                     name += f" (pid {real})"
                 known[key] = Process(real if real and real not in pids else next(spare), name, shift)
@@ -67,13 +62,4 @@ class Processes(dict[Stream, Process]):
         return self._threads.get((process, thread)) or (f"thread {thread}" if thread else "no thread")
 
     def notes(self) -> list[str]:
-        if not any(process.shift for process in self.values()):
-            return []
-        return [
-            "times from different hosts or boots were aligned by their wall clocks, and are as true as those"
-        ]
-
-
-def _boot_time(stream: Stream) -> int | None:
-    began, unix = begin_field(stream, "began"), begin_field(stream, "began_unix_ns")
-    return unix - began if isinstance(began, int) and isinstance(unix, int) else None
+        return self._clocks.notes()

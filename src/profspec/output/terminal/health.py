@@ -54,6 +54,7 @@ def blocks(report: Report) -> Iterator[Block]:
         ]
         if len({row.get("host") for row in processes}) > 1:
             columns.append(label("host", "host"))
+        columns.append(Column("rank", lambda row: str(row.get("rank", ""))))
         busiest = sorted(processes, key=lambda row: -row.get("cpu_ms", 0))
         yield Table("Processes", [*columns, Column("command", _command, left=True)], busiest, limit=4)
 

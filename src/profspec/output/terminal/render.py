@@ -14,6 +14,7 @@ from profspec.output.terminal import (
     devices,
     functions,
     health,
+    hosts,
     memory,
     metrics,
     models,
@@ -29,6 +30,7 @@ from profspec.output.text import encodable, printable
 
 SECTIONS: tuple[Callable[[Report], Iterable[Block]], ...] = (
     health.blocks,
+    hosts.blocks,
     devices.blocks,
     functions.blocks,
     call_tree.blocks,
