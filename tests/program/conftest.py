@@ -2,10 +2,14 @@ import os
 import subprocess
 import sys
 import textwrap
+from collections import Counter
+from pathlib import Path
 
 import pytest
 
 import profspec
+
+EVERYTHING = Path(__file__).parents[2] / "stress" / "everything.yaml"
 
 
 class Lab:
@@ -70,7 +74,7 @@ class Lab:
         return "\n".join(self.health()["problems"])
 
     def ops(self):
-        return {op["name"]: op["count"] for op in profspec.open(self.bundle).report().get("ops", [])}
+        return Counter(op.name for op in profspec.open(self.bundle).records("op"))
 
     def close(self):
         for process in self._started:
@@ -83,3 +87,13 @@ def lab(tmp_path):
     made = Lab(tmp_path)
     yield made
     made.close()
+
+
+@pytest.fixture(params=["default", "everything"])
+def each_profile(request, lab):
+    """Runs the test again with every host family on, and every call and line traced."""
+    if request.param == "everything":
+        lab.launcher += ["--profile-config", str(EVERYTHING)]
+        lab.launcher += ["--set", "capture_filter.executable_function_pattern=*"]
+        lab.launcher += ["--set", "output.buffer=512MiB"]  # So that a stalled writer drops nothing.
+    return request.param

@@ -1,6 +1,7 @@
 """However a program or its disk ends, nothing is lost in silence."""
 
 import signal
+import subprocess
 import sys
 import textwrap
 
@@ -26,6 +27,7 @@ while not list(profspec.open("out.pspec").records("op")):
     ],
     ids=["SIGKILL", "segfault", "os._exit", "exec"],
 )
+@pytest.mark.usefixtures("each_profile")
 def test_all_up_to_the_last_flush_opens_and_health_says_how_it_ended(lab, ending, status, words):
     lab.write(FLUSHED + ending)
     done = lab.run()
@@ -52,6 +54,41 @@ def test_a_disk_that_fills_fails_the_capture_and_not_the_program(lab, own_status
     assert (done.returncode, done.stdout) == (status, "finished\n")
     assert "the capture failed" in done.stderr
     assert "File too large" in done.stderr
+    assert lab.ops()["early"] == 1
+    assert not lab.health()["complete"]
+
+
+# In a mount namespace of its own, which takes the small disk with it when the shell ends.
+ON_A_SMALL_DISK = (
+    'mount -t tmpfs -o size=8m small disk && cd disk && "$@"; status=$?; cp out.pspec ..; exit $status'
+)
+
+
+@pytest.mark.usefixtures("each_profile")
+def test_a_really_full_disk_fails_the_capture_and_keeps_the_earlier_data(lab):
+    (lab.folder / "disk").mkdir()
+    apart = ["unshare", "--map-root-user", "--mount"]
+    probe = ["env", *apart, "mount", "-t", "tmpfs", "small", "disk"]
+    if subprocess.run(probe, cwd=lab.folder, capture_output=True, check=False).returncode:
+        pytest.skip("needs the privilege to mount a tmpfs in a namespace of its own")
+    fills = """
+        with open("ballast", "wb", buffering=0) as ballast:
+            try:
+                while True:
+                    ballast.write(bytes(1 << 16))
+            except OSError as error:
+                print(error.strerror)
+        for index in range(200):
+            with profspec.op("late", attributes={"noise": os.urandom(1000).hex()}):
+                pass
+        print("finished")
+    """
+    lab.write(FLUSHED + textwrap.dedent(fills))
+    done = lab.call([*apart, "sh", "-c", ON_A_SMALL_DISK, "sh", *lab.command("../app.py")])
+    assert (done.returncode, done.stdout) == (125, "No space left on device\nfinished\n")
+    assert "the capture failed" in done.stderr
+    assert "No space left on device" in done.stderr
+    assert "Traceback" not in done.stderr
     assert lab.ops()["early"] == 1
     assert not lab.health()["complete"]
 

@@ -49,6 +49,7 @@ def ready(lab, *arguments, **options):
 @pytest.mark.parametrize(
     "number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name
 )
+@pytest.mark.usefixtures("each_profile")
 def test_a_fatal_signal_leaves_the_bundle_whole(lab, number):
     lab.write(WAITS)
     process = ready(lab)

@@ -34,6 +34,7 @@ SURROUNDINGS = """
     ],
     ids=["script", "module", "command"],
 )
+@pytest.mark.usefixtures("each_profile")
 def test_it_sees_the_same_surroundings(lab, program, env):
     lab.write(SURROUNDINGS)
     done = lab.unchanged(*program, "-q", "--", "--set", "two words", "", input="typed", env=env)
@@ -53,6 +54,7 @@ def test_it_sees_the_same_surroundings(lab, program, env):
         ("import os; os.posix_spawn('/no/such/file', ['x'], {})", 1),
     ],
 )
+@pytest.mark.usefixtures("each_profile")
 def test_it_ends_with_the_same_status_and_traceback(lab, source, status):
     lab.write(source)
     assert lab.unchanged().returncode == status
@@ -81,6 +83,7 @@ def test_it_runs_with_closed_standard_streams(lab):
     assert lab.health()["complete"]
 
 
+@pytest.mark.usefixtures("each_profile")
 def test_its_own_sitecustomize_runs_once(lab):
     lab.write("import sys; sys.times = getattr(sys, 'times', 0) + 1", "site/sitecustomize.py")
     lab.write("import sys; print(sys.times, sys.modules['sitecustomize'].__file__)")
@@ -88,6 +91,7 @@ def test_its_own_sitecustomize_runs_once(lab):
 
 
 @pytest.mark.parametrize("program", [["app.py"], ["-m", "app"]], ids=["script", "module"])
+@pytest.mark.usefixtures("each_profile")
 def test_its_own_modules_win_over_those_that_profspec_uses(lab, program):
     names = ["yaml", "rich", "attr", "attrs", "json", "token"]
     for name in names:
@@ -97,6 +101,7 @@ def test_its_own_modules_win_over_those_that_profspec_uses(lab, program):
     assert lab.health()["complete"]
 
 
+@pytest.mark.usefixtures("each_profile")
 def test_blocking_calls_are_never_interrupted(lab):
     lab.write("""
         import ctypes, time
@@ -112,24 +117,36 @@ def test_blocking_calls_are_never_interrupted(lab):
     assert lab.run().stdout == "0 True\n" * 3
 
 
-def test_it_runs_under_coverage(lab):
+def assert_both_worked_or_named(done, profile, tool):
+    """Python 3.11 has one trace function, so there a tool that takes it ends the tracing of lines."""
+    if profile == "everything" and sys.version_info < (3, 12):
+        assert done.returncode == 125
+        assert tool in done.stderr
+    else:
+        assert done.returncode == 0
+
+
+def test_it_runs_under_coverage(lab, each_profile):
     lab.write(
         "import profspec\nwith profspec.op('work'):\n    done = True\nif not done:\n    print('never')\n"
     )
-    assert lab.run("-m", "coverage", "run", "--include=app.py", "app.py").returncode == 0
+    done = lab.run("-m", "coverage", "run", "--include=app.py", "app.py")
+    assert_both_worked_or_named(done, each_profile, "Tracer")
     assert "80%" in lab.call([sys.executable, "-m", "coverage", "report"]).stdout
-    assert lab.ops() == {"work": 1}
+    assert done.returncode or lab.ops() == {"work": 1}
 
 
-def test_it_runs_under_pdb(lab):
+def test_it_runs_under_pdb(lab, each_profile):
     lab.write(
         "import profspec\nwith profspec.op('work'):\n    answer = 6 * 7\nbreakpoint()\nprint('after')\n"
     )
     done = lab.run(input="p answer\ncontinue\n")
-    assert (done.returncode, done.stdout.split()[-3:]) == (0, ["42", "(Pdb)", "after"])
+    assert done.stdout.split()[-3:] == ["42", "(Pdb)", "after"]
+    assert_both_worked_or_named(done, each_profile, "Pdb")
     assert lab.ops() == {"work": 1}
 
 
+@pytest.mark.usefixtures("each_profile")
 def test_it_runs_under_faulthandler_and_tracemalloc(lab):
     lab.write("""
         import faulthandler, tracemalloc
@@ -144,6 +161,7 @@ def test_it_runs_under_faulthandler_and_tracemalloc(lab):
     assert lab.health()["complete"]
 
 
+@pytest.mark.usefixtures("each_profile")
 def test_it_may_change_folder_close_every_descriptor_and_clear_its_environment(lab):
     lab.write("""
         import os, profspec
@@ -165,6 +183,7 @@ def test_it_may_change_folder_close_every_descriptor_and_clear_its_environment(l
 
 
 @pytest.mark.parametrize("depth", [5_000, 100_000])
+@pytest.mark.usefixtures("each_profile")
 def test_it_may_recurse_deeply(lab, depth):
     lab.write(f"""
         import sys, time
@@ -195,6 +214,7 @@ def test_it_may_recurse_deeply(lab, depth):
     assert names[frame.function] == "<cut>" or levels == depth + 2
 
 
+@pytest.mark.usefixtures("each_profile")
 def test_it_may_fork_while_threads_allocate(lab):
     lab.write("""
         import os, sys, threading, warnings, profspec
@@ -229,6 +249,7 @@ def test_it_may_fork_while_threads_allocate(lab):
     assert lab.health()["complete"]
 
 
+@pytest.mark.usefixtures("each_profile")
 def test_daemon_threads_do_not_hold_up_or_spoil_its_exit(lab):
     lab.write("""
         import threading, time, profspec
@@ -249,6 +270,7 @@ def test_daemon_threads_do_not_hold_up_or_spoil_its_exit(lab):
     assert lab.health()["complete"]
 
 
+@pytest.mark.usefixtures("each_profile")
 def test_the_capture_outlasts_its_threads_and_exit_handlers(lab):
     lab.write("""
         import atexit, threading, profspec
