@@ -34,8 +34,6 @@ _LONGEST_QUANTITY = 64
 
 def amount_of(value: object, units: dict[str, int]) -> tuple[int | float, bool] | None:
     """The amount in the smallest unit, and whether a unit was written. None if it is no such quantity."""
-    from fractions import Fraction
-
     if isinstance(value, bool) or (isinstance(value, int) and value.bit_length() > 128):
         return None
     text = re.sub(r"(?<=[0-9a-f])_(?=[0-9a-f])", "", str(value).strip().casefold())
@@ -46,6 +44,10 @@ def amount_of(value: object, units: dict[str, int]) -> tuple[int | float, bool] 
     sizes = {"": 1} | {unit.casefold(): size for unit, size in units.items()}
     if (size := sizes.get(_LONG_FORMS.get(match[3], match[3]))) is None:
         return None
+    if match[2].isdigit():
+        return int(match[2]) * size, bool(match[3])
+    from fractions import Fraction  # It brings `decimal`, which takes milliseconds to import.
+
     # Exact arithmetic, so that 0.1 s is 100 ms to the nanosecond.
     amount = Fraction(match[2]) * size
     return int(amount) if amount.denominator == 1 else float(amount), bool(match[3])

@@ -5,9 +5,9 @@ Times are CLOCK_MONOTONIC nanoseconds. Ids count from 1 within one process's str
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NewType, TypeVar
+from typing import TYPE_CHECKING, Any, NewType, TypeVar
 
-import attrs
+from profiling_spec._deferred import DeferredClasses
 
 Text = NewType("Text", str)
 """A string that is stored in its row. Plain `str` fields are interned, so they suit names that repeat."""
@@ -17,10 +17,22 @@ FunctionId = NewType("FunctionId", int)
 Attributes = Mapping[str, Any] | None
 """Stored as JSON."""
 
-RECORD_TYPES: dict[str, type[Any]] = {}
+RECORD_TYPES: dict[str, type[Any]]
 """Each record class, by the name of its table."""
 
 _T = TypeVar("_T")
+_CLASS_NAMES: dict[str, str] = {}
+# A profiled program writes few of these from Python, and should not wait for the rest to be built.
+_classes = DeferredClasses(globals())
+if TYPE_CHECKING:
+    from attrs import frozen
+else:
+    frozen, __dir__ = _classes.frozen, _classes.names
+
+    def __getattr__(name):
+        if name == "RECORD_TYPES":
+            return globals().setdefault(name, {kind: _classes.get(cls) for kind, cls in _CLASS_NAMES.items()})
+        return _classes.get(name)
 
 
 def _table(kind: str, family: str | None = None) -> Callable[[type[_T]], type[_T]]:
@@ -28,7 +40,7 @@ def _table(kind: str, family: str | None = None) -> Callable[[type[_T]], type[_T
 
     def register(cls: type[_T]) -> type[_T]:
         cls.kind, cls.family_name = kind, family  # type: ignore[attr-defined]
-        RECORD_TYPES[kind] = cls
+        _CLASS_NAMES[kind] = cls.__name__
         return cls
 
     return register
@@ -38,7 +50,7 @@ def _table(kind: str, family: str | None = None) -> Callable[[type[_T]], type[_T
 
 
 @_table("function")
-@attrs.frozen
+@frozen
 class Function:
     id: int
     name: str
@@ -48,7 +60,7 @@ class Function:
 
 
 @_table("frame")
-@attrs.frozen
+@frozen
 class Frame:
     """A node of the prefix tree of stacks. A stack that was cut has the function `<cut>` as its outermost frame."""
 
@@ -59,7 +71,7 @@ class Frame:
 
 
 @_table("thread")
-@attrs.frozen
+@frozen
 class Thread:
     """A thread's name. A later record for the same thread replaces an earlier one."""
 
@@ -68,7 +80,7 @@ class Thread:
 
 
 @_table("module")
-@attrs.frozen
+@frozen
 class Module:
     name: Text
     file: Text
@@ -77,7 +89,7 @@ class Module:
 
 
 @_table("source")
-@attrs.frozen
+@frozen
 class Source:
     """The text of a function whose lines were traced."""
 
@@ -90,7 +102,7 @@ class Source:
 
 
 @_table("loss")
-@attrs.frozen
+@frozen
 class Loss:
     """An entry of the ledger. Entries add up."""
 
@@ -102,13 +114,13 @@ class Loss:
 
 
 @_table("problem")
-@attrs.frozen
+@frozen
 class HealthProblem:
     message: Text
 
 
 @_table("unmatched")
-@attrs.frozen
+@frozen
 class Unmatched:
     """The name of an op that the filter rejected. Written at the end, if the filter matched nothing."""
 
@@ -116,7 +128,7 @@ class Unmatched:
 
 
 @_table("progress")
-@attrs.frozen
+@frozen
 class Progress:
     """Totals since the session began, written with each flush. The last one counts."""
 
@@ -134,7 +146,7 @@ class Progress:
 
 
 @_table("run")
-@attrs.frozen
+@frozen
 class Run:
     """Written when a run's block ends. Its figures include those of the runs nested in it.
 
@@ -163,7 +175,7 @@ class Run:
 
 
 @_table("late_work")
-@attrs.frozen
+@frozen
 class LateWork:
     """What a run's work cost after its block had ended. It adds to the figures of that `Run` alone."""
 
@@ -177,7 +189,7 @@ class LateWork:
 
 
 @_table("sample", "stack_samples")
-@attrs.frozen
+@frozen
 class Sample:
     """A thread or a suspended task had this stack from `time - wall_ns` to `time`, as far as sampling can tell."""
 
@@ -194,7 +206,7 @@ class Sample:
 
 
 @_table("op", "host_execution_events")
-@attrs.frozen
+@frozen
 class Op:
     """A `profspec.op` or a model's node. Written when it ends."""
 
@@ -212,7 +224,7 @@ class Op:
 
 
 @_table("call", "host_execution_events")
-@attrs.frozen
+@frozen
 class Call:
     """A traced Python call, which reports treat as an op named after its function. Written when it ends."""
 
@@ -231,7 +243,7 @@ class Call:
 
 
 @_table("line", "executable_traces")
-@attrs.frozen
+@frozen
 class Line:
     """One execution of a source line, with the time of what it called."""
 
@@ -248,7 +260,7 @@ class Line:
 
 
 @_table("queue_event", "queue_events")
-@attrs.frozen
+@frozen
 class QueueEvent:
     time: int
     item: int
@@ -266,7 +278,7 @@ class QueueEvent:
 
 
 @_table("region", "command_region_events")
-@attrs.frozen
+@frozen
 class Region:
     """A parallel region: a `profspec.region` or an `Executor.map`. Written when it ends."""
 
@@ -288,14 +300,14 @@ class Region:
 
 
 @_table("counter_set")
-@attrs.frozen
+@frozen
 class CounterSetRecord:
     id: int
     name: str
 
 
 @_table("counter")
-@attrs.frozen
+@frozen
 class Counter:
     set: int
     name: str
@@ -305,7 +317,7 @@ class Counter:
 
 
 @_table("counter_sample", "counter_samples")
-@attrs.frozen
+@frozen
 class CounterSample:
     """How far one counter moved during one op."""
 
@@ -324,7 +336,7 @@ class CounterSample:
 
 
 @_table("counter_range", "counter_ranges")
-@attrs.frozen
+@frozen
 class CounterRange:
     """How far one counter moved for one run, or with `run` 0, for the whole process during one interval."""
 
@@ -339,7 +351,7 @@ class CounterRange:
 
 
 @_table("metric")
-@attrs.frozen
+@frozen
 class Metric:
     name: str
     unit: str
@@ -348,7 +360,7 @@ class Metric:
 
 
 @_table("metric_sample", "device_metrics")
-@attrs.frozen
+@frozen
 class MetricSample:
     time: int
     metric: str
@@ -361,7 +373,7 @@ class MetricSample:
 
 
 @_table("dispatch", "dispatch_events")
-@attrs.frozen
+@frozen
 class Dispatch:
     """One execution of a kernel. `thread`, `run` and `op` are those that enqueued it."""
 
@@ -386,7 +398,7 @@ class Dispatch:
 
 
 @_table("device_queue_event", "device_queue_events")
-@attrs.frozen
+@frozen
 class DeviceQueueEvent:
     """A command that is no kernel: `copy_to_device`, `copy_to_host`, `copy_on_device`, `fill`, `barrier` and so on."""
 
@@ -410,7 +422,7 @@ class DeviceQueueEvent:
 
 
 @_table("command_buffer_launch", "command_region_events")
-@attrs.frozen
+@frozen
 class CommandBufferLaunch:
     """One launch of a command buffer or a graph, from its first command's start to its last one's end."""
 
@@ -431,7 +443,7 @@ class CommandBufferLaunch:
 
 
 @_table("device_memory_event", "memory_events")
-@attrs.frozen
+@frozen
 class DeviceMemoryEvent:
     """A device buffer began or ended. `run` is the one that allocated it."""
 
@@ -449,7 +461,7 @@ class DeviceMemoryEvent:
 
 
 @_table("device")
-@attrs.frozen
+@frozen
 class Device:
     api: str
     device_ordinal: int
@@ -458,7 +470,7 @@ class Device:
 
 
 @_table("device_program")
-@attrs.frozen
+@frozen
 class DeviceProgram:
     id: int
     api: str
@@ -466,7 +478,7 @@ class DeviceProgram:
 
 
 @_table("device_kernel")
-@attrs.frozen
+@frozen
 class DeviceKernel:
     id: int
     api: str
@@ -476,7 +488,7 @@ class DeviceKernel:
 
 
 @_table("command_buffer")
-@attrs.frozen
+@frozen
 class CommandBuffer:
     """Written once for each command that was recorded in a command buffer."""
 
@@ -491,7 +503,7 @@ class CommandBuffer:
 
 
 @_table("memory_site")
-@attrs.frozen
+@frozen
 class MemorySite:
     """What happened, since its last row, to the blocks that one stack allocated. Rows add up.
 
@@ -523,7 +535,7 @@ class MemorySite:
 
 
 @_table("run_memory_site")
-@attrs.frozen
+@frozen
 class RunMemorySite(MemorySite):
     """The same for one run and those nested in it, with that run's own peak. It is also in `memory_site`."""
 
@@ -533,7 +545,7 @@ class RunMemorySite(MemorySite):
 
 
 @_table("allocator_statistics")
-@attrs.frozen
+@frozen
 class AllocatorStatistics:
     """An allocator's figures, written with each flush. The latest counts.
 
@@ -566,7 +578,7 @@ class AllocatorStatistics:
 
 
 @_table("memory_level", "memory_events")
-@attrs.frozen
+@frozen
 class MemoryLevel:
     """A point of memory over time."""
 
@@ -580,7 +592,7 @@ class MemoryLevel:
 
 
 @_table("op_memory", "memory_events")
-@attrs.frozen
+@frozen
 class OpMemory:
     """Written when an op ends. Fields named `process_` are the whole process's, so other threads move them too.
 
@@ -611,7 +623,7 @@ class OpMemory:
 
 
 @_table("run_memory")
-@attrs.frozen
+@frozen
 class RunMemory(OpMemory):
     """The same for a run, with its tasks, its pool work and the runs nested in it. `op` is 0."""
 
@@ -620,7 +632,7 @@ class RunMemory(OpMemory):
 
 
 @_table("allocator_change", "memory_events")
-@attrs.frozen
+@frozen
 class AllocatorChange:
     """How far a registered allocator's figures, which are the whole process's, moved during one op or run."""
 
@@ -639,7 +651,7 @@ class AllocatorChange:
 
 
 @_table("child_process")
-@attrs.frozen
+@frozen
 class ChildProcess:
     """A child of this process. If it was captured, its stream's begin chunk has this `id` under `parent`."""
 
@@ -657,7 +669,7 @@ IN_A_WORKER = " (in a worker)"
 
 
 @_table("visit")
-@attrs.frozen
+@frozen
 class Visit:
     """A worker began a work item of a run in another process. Records of that work have `id` as their run."""
 
@@ -678,7 +690,7 @@ class Visit:
 
 
 @_table("inference")
-@attrs.frozen
+@frozen
 class Inference:
     """One call of a model, as its runtime timed it."""
 
@@ -691,7 +703,7 @@ class Inference:
 
 
 @_table("node_memory", "memory_events")
-@attrs.frozen
+@frozen
 class NodeMemory:
     """What a runtime's allocator said of one execution of a node."""
 
@@ -712,3 +724,27 @@ class NodeMemory:
     """Other work was using the allocator, so the step from before to after is not this node's alone."""
     thread: int = 0
     run: int = 0
+
+
+# Hosts
+
+
+@_table("visit_work")
+@frozen
+class VisitWork(LateWork):
+    """What a visit cost, where no report takes that back to the submitter. `owner` is the visit's id."""
+
+
+@_table("clock_offset")
+@frozen
+class ClockOffset:
+    """By one round trip that ended at `time`, another stream's clock was `offset_ns` ahead, within `error_ns`."""
+
+    peer_stream: str
+    """Its id, in hexadecimal."""
+    time: int
+    offset_ns: int
+    error_ns: int
+
+
+_classes.withdraw_drafts()  # Keep this last.

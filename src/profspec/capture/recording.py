@@ -3,7 +3,7 @@
 import functools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -25,7 +25,8 @@ _RESERVED = ("function", "frame", "run", "late_work", "loss", "progress")
 def _layout(record_class: Any) -> tuple[int, Callable[[Any], Any], tuple[int, ...]]:
     """The native table for a class of records, how to get a row, and which of its columns are JSON."""
     kind = getattr(record_class, "kind", "")
-    if record_class not in records.RECORD_TYPES.values() or kind in _RESERVED:
+    is_table = bool(kind and getattr(records, record_class.__name__, None) is record_class)
+    if not is_table or kind in _RESERVED:
         raise TypeError(f"a producer cannot write a {record_class.__name__}; see profiling_spec.records")
     fields = fields_of(record_class).values()
     family = record_class.family_name
@@ -67,6 +68,12 @@ class SessionRecorder:
         for column in json_columns:
             row[column] = attributes_as_json(row[column]).decode() if row[column] else None
         self.native.write(table, row, run)
+
+    def write_rows(self, record_class: type, rows: Iterable[Iterable[Any]]) -> None:
+        """For many records that have no run and no attributes: each row is the values of the fields."""
+        table, write = _layout(record_class)[0], self.native.write
+        for row in rows:
+            write(table, [*row], None)
 
     def count_loss(self, family: DataFamily, cause: str, count: int = 1) -> None:
         self.native.count_loss(",".join(family_names(family)), cause, count)

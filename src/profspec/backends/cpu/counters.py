@@ -6,10 +6,10 @@ import gc
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from profiling_spec import records
 from profiling_spec.errors import Problem, UnsupportedSelectionError
 from profiling_spec.families import COUNTED, DataFamily
 from profiling_spec.producer import Assignment, Capabilities, Capture, ProducerContext
-from profiling_spec.records import Counter, CounterSetRecord
 from profspec.backends.cpu.counter_catalog import CATALOG, GC
 from profspec.backends.cpu.counter_probes import obstacle_to, obstacle_to_all
 
@@ -56,9 +56,9 @@ class _Counting:
         members = []
         for id, counter_set in enumerate(options.counter_sets, 1):
             if counter_set.counters[0] in CATALOG:
-                self._recorder.write(CounterSetRecord(id, counter_set.name))
+                self._recorder.write(records.CounterSetRecord(id, counter_set.name))
             for name in filter(CATALOG.__contains__, counter_set.counters):
-                self._recorder.write(Counter(id, name, CATALOG[name].unit, CATALOG[name].source))
+                self._recorder.write(records.Counter(id, name, CATALOG[name].unit, CATALOG[name].source))
                 members.append((id, name))
         self.names = {name for _, name in members}
         self.counts_collections = any(CATALOG[name].source == GC for name in self.names)

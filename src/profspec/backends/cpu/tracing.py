@@ -5,11 +5,12 @@ import os
 import sys
 from collections.abc import Iterator
 
+from profiling_spec import records
 from profiling_spec.errors import Problem
 from profiling_spec.families import DataFamily
 from profiling_spec.options import ProfileOptions
 from profiling_spec.producer import Assignment, Capabilities, Capture, ProducerContext
-from profiling_spec.records import FunctionId, Source, Text
+from profiling_spec.records import FunctionId, Text
 from profspec.backends.cpu.monitoring import tool
 
 _PREDICATES = frozenset({"executable_function_pattern", "queue_ordinal"})
@@ -141,7 +142,7 @@ class _Trace:
             if function not in self._looked_for:
                 self._looked_for.add(function)
                 if text := "".join(_lines_of(file)[first - 1 : last]):
-                    self._recorder.write(Source(FunctionId(function), first, Text(text)))
+                    self._recorder.write(records.Source(FunctionId(function), first, Text(text)))
 
 
 def _lines_of(file: str) -> list[str]:
