@@ -41,18 +41,23 @@ def main() -> None:
     }
     show("time beside contextlib.nullcontext()", figures, {"op, no session": 1, "op, recorded": 1})
 
-    light = profspec.load("cpu_light", env=False)
+    def profiled_run(source: object) -> Callable[[], None]:
+        options = profspec.load(source, env=False)
 
-    def profiled_run() -> None:
-        with profspec.run("x", profile=light):
-            pass
+        def begin_and_end() -> None:
+            with profspec.run("x", profile=options):
+                pass
+
+        return begin_and_end
 
     def start_and_stop() -> None:
         with pyinstrument.Profiler():
             pass
 
-    times = {
-        name: statistics.median(seconds(work) for _ in range(101)) * 1e6
-        for name, work in (("run(profile=cpu_light)", profiled_run), ("pyinstrument", start_and_stop))
+    works = {
+        "run(profile=stack samples alone)": profiled_run({"data_families": ["stack_samples"]}),
+        "run(profile=cpu_light), which lists the modules": profiled_run("cpu_light"),
+        "pyinstrument": start_and_stop,
     }
+    times = {name: statistics.median(seconds(work) for _ in range(101)) * 1e6 for name, work in works.items()}
     show("microseconds to begin and end", times)

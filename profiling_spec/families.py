@@ -75,7 +75,7 @@ def canonical_name(name: str) -> str:
 
 def family_names(mask: int) -> tuple[str, ...]:
     """The names of the families in a mask, lowest bit first."""
-    return tuple(name for name, family in FAMILY_BY_NAME.items() if int(mask) & family.value)
+    return tuple(name for name, family in FAMILY_BY_NAME.items() if int(mask) & int(family))
 
 
 def flag_names(mask: int) -> tuple[str, ...]:

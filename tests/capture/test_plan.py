@@ -302,3 +302,22 @@ def test_the_survey_asks_the_producers_about_each_counter_and_family():
     }
     assert (found["cuda"].reason, found["cuda"].families["device_metrics"]) == (None, "no NVML")
     assert found["opencl"].reason == "no OpenCL platform"
+
+
+def test_options_that_were_planned_before_are_refused_once_the_machine_has_changed(machine):
+    obstacles, absences = [], []
+    sampler = producer("sampler", F.STACK_SAMPLES, lambda _: obstacles)
+    machine["cpu"] = Backend("cpu", "", [sampler], absent=lambda: "".join(absences))
+    options = load({"data_families": ["stack_samples"], "backends": ["cpu"]}, env=False)
+    first = make_plan(options)
+
+    for causes, cause in ((obstacles, Problem("", "out of order")), (absences, "out of order")):
+        causes.append(cause)
+        with pytest.raises(UnsupportedSelectionError, match="out of order"):
+            make_plan(options)
+        causes.clear()
+        assert make_plan(options) == first
+
+    assert make_plan(options, ("true",)).steps[0].assignment.command == ("true",)
+    machine["cpu"] = Backend("cpu", "", [producer("another", F.STACK_SAMPLES)])
+    assert make_plan(options, ("true",)).steps[0].producer.name == "another"

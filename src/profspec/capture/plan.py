@@ -1,5 +1,6 @@
 """Decides, before anything starts, which producer serves which selection; or refuses, naming every problem."""
 
+import functools
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -44,6 +45,11 @@ class Plan:
     """For the name of each family that the profile does not list, why it was added."""
     steps: tuple[Step, ...] = ()
 
+    @functools.cached_property
+    def description(self) -> Mapping[str, Any]:
+        """The profile and the plan, as a bundle begins with them."""
+        return {"profile": self.options.to_mapping(), "plan": self.to_json()}
+
     def to_json(self) -> dict[str, Any]:
         return {
             "families": list(family_names(self.families)),
@@ -69,6 +75,11 @@ class _Need:
     implied_by: str = ""
     backend: str | None = None
     """The one backend that must serve it. None means every backend that offers it, and at least one."""
+
+
+_MOST_KEPT = 16
+_kept: dict[int, tuple[object, Plan]] = {}
+"""By the id of its options, a recent plan and all else that it was made from. Equal options may differ in origins."""
 
 
 def why_no_capture() -> str | None:
@@ -107,6 +118,30 @@ def make_plan(
 
     selected, problems = select_backends(options)
     check_plugins(options, selected)
+    offers = [producer.capabilities for item in selected for producer in item.backend.producers]
+    inputs = command, work_callbacks, selected, offers
+    kept_inputs, plan = _kept.get(id(options), (None, None))
+    if plan is None or inputs != kept_inputs:
+        plan, unmet = _assign(options, command, selected, work_callbacks)
+        problems += unmet
+    # What the machine can do may have changed since, so a kept plan's producers are asked too.
+    for step in plan.steps:
+        problems += _refusals(step)
+    if not plan.steps and not problems:
+        problems.append(Problem("flags", "no selected backend has anything to capture", SEE_BACKENDS))
+    if problems:
+        located = (attrs.evolve(each, origin=each.origin or _origin(options, each)) for each in problems)
+        raise UnsupportedSelectionError(dict.fromkeys(located), options.name)
+    if len(_kept) >= _MOST_KEPT:
+        _kept.clear()
+    _kept[id(options)] = inputs, plan
+    return plan
+
+
+def _assign(
+    options: ProfileOptions, command: tuple[str, ...] | None, selected: list[Selected], work_callbacks: bool
+) -> tuple[Plan, list[Problem]]:
+    """The part of planning that depends only on what is asked and what is offered."""
     needs = list(_needs(options, selected, work_callbacks))
     needs += _metadata_needs(options, selected, needs)
     backends = {item.name: item.backend for item in selected}
@@ -116,18 +151,11 @@ def make_plan(
         for producer in backend.producers
         if (families := _share(options, producer, _wanted_of(name, needs)))
     ]
-    problems += _unserved_families(needs, steps, backends)
+    problems = list(_unserved_families(needs, steps, backends))
     problems += _unserved_switches(options, steps)
     problems += _unserved_counters(options, steps, backends)
     problems += _unsatisfiable_predicates(options, steps)
     problems += _idle_backends(options, selected, needs)
-    for step in steps:
-        problems += _refusals(step)
-    if not steps and not problems:
-        problems.append(Problem("flags", "no selected backend has anything to capture", SEE_BACKENDS))
-    if problems:
-        located = (attrs.evolve(each, origin=each.origin or _origin(options, each)) for each in problems)
-        raise UnsupportedSelectionError(dict.fromkeys(located), options.name)
 
     implied: dict[str, str] = {}
     families = _NONE
@@ -135,7 +163,7 @@ def make_plan(
         families |= need.family
         if need.family not in options.data_families:
             implied.setdefault(_name(need.family), need.implied_by)
-    return Plan(options, families, implied, tuple(steps))
+    return Plan(options, families, implied, tuple(steps)), problems
 
 
 def _name(family: DataFamily) -> str:

@@ -1,7 +1,7 @@
 """What a built-in producer needs in order to let C write its records."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import attrs
 
@@ -12,6 +12,10 @@ from profspec.native import _native
 def native_recorder(context: ProducerContext) -> _native.Recorder:
     recorder: _native.Recorder = context.recorder.native  # type: ignore[attr-defined]
     return recorder
+
+
+def write_rows(context: ProducerContext, record_class: type, rows: Iterable[Iterable[object]]) -> None:
+    context.recorder.write_rows(record_class, rows)  # type: ignore[attr-defined]
 
 
 @attrs.frozen
