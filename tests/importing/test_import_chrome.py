@@ -6,11 +6,13 @@ import os
 import random
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 
 import profspec
 from profspec.bundle import sorting
+from profspec.bundle.importing import streams
 from profspec.cli import main
 
 
@@ -68,6 +70,21 @@ def test_children_come_before_parents_from_any_order_and_past_what_memory_holds(
     for op in bundle.records("op"):
         assert op.parent not in written
         written.add(op.id)
+
+
+def test_memory_does_not_grow_with_the_file(imported, saved, monkeypatch):
+    monkeypatch.setattr(sorting, "_BYTES_IN_MEMORY", 1 << 20)
+    monkeypatch.setattr(streams, "_ROWS_PER_CHUNK", 32)
+    imported([span("a", 0, 1)])  # Loads the modules, which are not what is measured.
+    path = saved([span("a", -n, 1, args={"text": "x" * 10_000}) for n in range(2400)])
+    tracemalloc.start()
+    try:
+        bundle = imported(path)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < path.stat().st_size / 2
+    assert [op.start for op in bundle.records("op")] == list(range(0, 2_400_000, 1000))
 
 
 def test_spans_that_only_overlap_do_not_nest_and_a_negative_clock_is_moved_up(imported):

@@ -94,8 +94,8 @@ class Spans:
         self._by_label: dict[int | str, Process] = {}
 
     def __iter__(self) -> Iterator[Span]:
-        paired = self._paired(map(Span._make, in_order(self._marks())))
-        for span in map(Span._make, in_order(map(tuple, paired))):
+        paired = self._paired(map(Span._make, in_order(self._marks(), _size)))
+        for span in map(Span._make, in_order(map(tuple, paired), _size)):
             yield span._replace(start=span.start - self.earliest) if self.earliest else span
 
     def _process(self, label: int | str) -> Process:
@@ -179,6 +179,11 @@ class Spans:
             else:
                 self._job.losses["events that end and never began"] += 1
         self._job.losses["events that begin and never end"] += sum(map(len, nests.values()))
+
+
+def _size(row: tuple[Any, ...]) -> int:
+    *_, name, category, _, details = row
+    return len(name) + len(category) + len(details)
 
 
 def _take_partner(nest: list[Span], end: Span) -> Span:
