@@ -20,7 +20,7 @@ def run(test, parameters, folder, output):
     os.chdir(folder)
     os.environ["TMPDIR"] = tempfile.tempdir = folder
     faulthandler.enable()
-    signal.alarm(150)
+    signal.alarm(120)
     try:
         test(**parameters)
     except BaseException:

@@ -69,6 +69,16 @@ def spin(model, turns, options=None):
     return model.run(None, {"n": numpy.array(turns), "x": numpy.ones(4, "f")}, options)
 
 
+@contextlib.contextmanager
+def worker(options):
+    """A pool for an endless inference, which is cancelled even if the test fails."""
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            yield pool
+        finally:
+            options.terminate = True
+
+
 def infer(model, rows=4, options=None):
     return model.run(None, {"x": numpy.ones((rows, 64), "f")}, options)[0]
 
@@ -237,7 +247,7 @@ def test_the_programs_run_options_still_cancel_an_inference():
     model, options = load_loop(), onnxruntime.RunOptions()
     options.log_severity_level, options.logid = 4, "a log id that is too long to be stored inline"
     options.add_run_config_entry("some.key", "value")
-    with captured(), ThreadPoolExecutor(1) as pool:
+    with captured(), worker(options) as pool:
         endless = pool.submit(spin, model, 1 << 60, options)
         while not HOOKS._flights:
             time.sleep(0.001)
@@ -303,7 +313,7 @@ def test_memory_beside_another_inference_is_marked(rival_began_first):
             time.sleep(0.01)
         return future
 
-    with ThreadPoolExecutor(1) as pool:
+    with worker(options) as pool:
         rival = start_rival() if rival_began_first else None
         with captured("memory_events", runs={"skip_first": 1}) as bundle:
             rival = rival or start_rival()

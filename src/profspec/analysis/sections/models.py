@@ -120,7 +120,7 @@ class Models:
         return {"models": sorted(rows, key=lambda row: (-row["node_ms"], row["name"]))} if rows else {}
 
     def _row(self, runtime: str, name: str, model: _Model) -> dict[str, Any]:
-        nodes = [
+        nodes: list[dict[str, Any]] = [
             node.facts | node.times.row() | {"self_ms": milliseconds(node.own)}
             for node in model.nodes.values()
         ]

@@ -26,7 +26,10 @@ static void write_row(Recorder *recorder, Run *run, int64_t *row) {
 
 // Here and below, the text ends with a NUL and has no backslash. NULL if a value is cut off.
 static const char *skip_value(const char *at) {
-    if (*at != '"' && *at != '[' && *at != '{') return at + strcspn(at, ",}");
+    if (*at != '"' && *at != '[' && *at != '{') {
+        while (*at && *at != ',' && *at != '}') at++;
+        return at;
+    }
     int depth = 0;
     do {
         if (!*at || (*at == '"' && !(at = strchr(at + 1, '"')))) return NULL;

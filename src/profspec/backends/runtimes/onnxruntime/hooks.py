@@ -71,7 +71,9 @@ class _Hooks:
 
     def _install(self, module: Any) -> None:
         self._module, self._obstacle = module, run_options.why_unusable(module)
-        befores = {name: functools.partial(self._before_run, at) for name, at in _OPTIONS_AT.items()}
+        befores: dict[str, Any] = {
+            name: functools.partial(self._before_run, at) for name, at in _OPTIONS_AT.items()
+        }
         for name, before in {
             **befores,
             "run_async": self._before_async,

@@ -3,6 +3,8 @@
 import bisect
 import functools
 import json
+import marshal
+import math
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -20,7 +22,7 @@ from profspec.native.feeds import native_recorder
 _USER_SCOPE = 7
 """The `RecordScope` of a `record_function` block."""
 _MOST_DESCRIPTIONS = 20_000
-_descriptions: dict[tuple[str, str, bool], str] = {}
+_descriptions: dict[tuple[str, bytes, int], str] = {}
 
 
 @attrs.frozen
@@ -58,7 +60,7 @@ class Listener:
         self._flush, self._leave = flush, leave
         self._families = context.assignment.families
         self._wants_nodes, self.wants_memory = NODES in self._families, MEMORY in self._families
-        self._matches = functools.lru_cache(4096)(context.assignment.options.capture_filter.matches)
+        self._selects = functools.lru_cache(4096)(self._judge)
         self._open: dict[tuple[int, int], list[_Open]] = defaultdict(list)
         self._allocating_threads: set[tuple[int, int]] = set()
         self._in_use = self._peak = 0
@@ -72,61 +74,72 @@ class Listener:
             self._take_list(stretch, events, stretch.thread if is_own else 0)
 
     def _take_list(self, stretch: Stretch, events: list[Any], thread: int) -> None:
+        """One flat loop, since this is most of what an operator costs on top of PyTorch's own recording."""
         first, lane = events[0], (stretch.thread, events[0].thread_id())
         origin, elapsed = round(first.start_us() * 1000) - stretch.wall_clock_lead, first.cpu_elapsed_us
-        nest, times, runs, began = self._open[lane], stretch.times, stretch.runs, self._native.began
-        for event in events:
-            kind = event.kind()
+        nest, native, write = self._open[lane], self._native, _native.write_node
+        run, heard, until = None, False, -math.inf
+        for event, kind in zip(events, map(type(first).kind, events), strict=True):
             if kind == "push":
                 start = origin + round(elapsed(event) * 1000)
-                run = runs[max(0, bisect.bisect(times, start) - 1)]
-                if start >= began and self.hears(run):
-                    nest.append(self._begin(event, start, run, nest))
-            elif kind == "pop":
+                if start >= until:
+                    run, heard, until = self._owner(stretch, start)
+                if not heard:
+                    continue
+                op = _Open()
+                op.name = name = event.name()
+                op.handle, op.start, op.run = event.handle(), start, run
+                op.allocated = op.freed = 0
+                op.id = op.parent = nest[-1].id if nest else 0
+                if self._selects(name):
+                    op.id = next(node_ids)
+                    key = name, marshal.dumps(event.shapes(), 2), event.scope()
+                    op.attributes = _descriptions.get(key) or _describe(key)
+                nest.append(op)
+            elif kind == "pop" and nest:
                 handle, at = event.handle(), len(nest) - 1
                 while at >= 0 and nest[at].handle != handle:  # The blocks of two tasks may end in any order.
                     at -= 1
-                if at >= 0:
-                    self._end(nest.pop(at), origin + round(elapsed(event) * 1000), thread)
+                if at < 0:
+                    continue
+                op = nest.pop(at)
+                wall = max(0, origin + round(elapsed(event) * 1000) - op.start)
+                if op.id != op.parent:
+                    write(
+                        native,
+                        op.run,
+                        op.name,
+                        op.start,
+                        wall,
+                        op.id,
+                        op.parent,
+                        thread,
+                        RUNTIME,
+                        op.attributes,
+                    )
+                if op.allocated or op.freed:
+                    figures: dict[str, Any] = {"allocated_bytes": op.allocated, "freed_bytes": op.freed}
+                    self._recorder.write(
+                        NodeMemory(op.name, RUNTIME, op.start + wall, thread=thread, **figures), op.run
+                    )
             elif kind == "memory_alloc" and self.wants_memory:
                 self._note_block(event, nest, lane)
         if not nest:
             del self._open[lane]
 
-    def _begin(self, event: Any, start: int, run: RunHandle | None, nest: list[_Open]) -> _Open:
-        op = _Open()
-        op.name, op.handle, op.start, op.run = event.name(), event.handle(), start, run
-        op.allocated = op.freed = 0
-        op.id = op.parent = nest[-1].id if nest else 0
-        if self._wants_nodes and self._matches(op.name):
-            op.id, op.attributes = (
-                next(node_ids),
-                _describe(op.name, event.shapes(), event.scope() == _USER_SCOPE),
-            )
-        elif self._wants_nodes:
-            self._recorder.report_unmatched(op.name)
-        return op
+    def _owner(self, stretch: Stretch, time: int) -> tuple[RunHandle | None, bool, float]:
+        """The run that the thread worked for then, whether this session keeps that work, and until when both hold."""
+        if time < self._native.began:
+            return None, False, self._native.began
+        following = max(1, bisect.bisect(stretch.times, time))
+        run = stretch.runs[following - 1]
+        return run, self.hears(run), stretch.times[following] if following < len(stretch.times) else math.inf
 
-    def _end(self, op: _Open, end: int, thread: int) -> None:
-        if op.id != op.parent:
-            wall = max(0, end - op.start)
-            _native.write_node(
-                self._native,
-                op.run,
-                op.name,
-                op.start,
-                wall,
-                op.id,
-                op.parent,
-                thread,
-                RUNTIME,
-                op.attributes,
-            )
-        if op.allocated or op.freed:
-            record = NodeMemory(
-                op.name, RUNTIME, end, allocated_bytes=op.allocated, freed_bytes=op.freed, thread=thread
-            )
-            self._recorder.write(record, op.run)
+    def _judge(self, name: str) -> bool:
+        matches = self._wants_nodes and self._context.assignment.options.capture_filter.matches(name)
+        if self._wants_nodes and not matches:
+            self._recorder.report_unmatched(name)
+        return matches
 
     def _note_block(self, event: Any, nest: list[_Open], lane: tuple[int, int]) -> None:
         on_host = event.cpu_memory_usage()
@@ -176,12 +189,11 @@ class Listener:
         self._leave(self, forked=True)
 
 
-def _describe(name: str, shapes: list[Any], is_annotation: bool) -> str:
-    key = name, repr(shapes), is_annotation
-    text = _descriptions.get(key)
-    if text is None:
-        if len(_descriptions) >= _MOST_DESCRIPTIONS:
-            _descriptions.clear()
-        attributes = operator_attributes(name, shapes, is_annotation)
-        text = _descriptions[key] = json.dumps(attributes, separators=(",", ":")) if attributes else ""
+def _describe(key: tuple[str, bytes, int]) -> str:
+    """Marshalling is the quickest way to make a key of nested lists."""
+    if len(_descriptions) >= _MOST_DESCRIPTIONS:
+        _descriptions.clear()
+    name, shapes, scope = key
+    attributes = operator_attributes(name, marshal.loads(shapes), scope == _USER_SCOPE)
+    text = _descriptions[key] = json.dumps(attributes, separators=(",", ":")) if attributes else ""
     return text

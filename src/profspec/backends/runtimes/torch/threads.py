@@ -90,6 +90,7 @@ class _Threads:
             real = getattr(threading.Thread, name)
             self._patches.replace(threading.Thread, name, _native.stand_in_around(real, before))
         _native.watch_moves(self)
+        self._here().run = _native.current_run()  # The import may be inside one.
         with self._guarded():
             self._switch(self._here())
 
