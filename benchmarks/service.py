@@ -60,19 +60,20 @@ class Switch:
     """The application that is being served."""
 
     app = shop.api
-    session = None
 
     async def __call__(self, scope, receive, send):
         await self.app(scope, receive, send)
 
     @contextlib.contextmanager
-    def to(self, app, profile=None):
+    def to(self, app, warm_up, profile=None):
+        """An always-on session has long since met the service's code, so `warm_up` is not timed."""
         with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
             self.app = app
             if profile:
-                self.session = stack.enter_context(profspec.session(profile, output=f"{folder}/a.pspec"))
+                stack.enter_context(profspec.session(profile, output=f"{folder}/a.pspec"))
+            warm_up(BATCH // 2)
             yield
-            self.app, self.session = shop.api, None
+            self.app = shop.api
 
 
 @contextlib.contextmanager
@@ -91,11 +92,9 @@ def saturated(switch):
     thread = threading.Thread(target=server.run, args=([listener],))
     thread.start()
 
-    def batch():
-        orders.send(BATCH)
+    def batch(requests=BATCH):
+        orders.send(requests)
         orders.recv()
-        if switch.session:  # A batch is shorter than the flush interval, and must still pay for its records.
-            switch.session.flush()
 
     try:
         yield batch
@@ -106,14 +105,21 @@ def saturated(switch):
 
 
 def main():
-    switch, service = Switch(), profspec.load("service", env=False)
-    variants = {
-        "middleware, no session": lambda: switch.to(shop.app),
-        "service.yaml": lambda: switch.to(shop.app, service),
-    }
+    # A batch is shorter than the profile's flush interval, and must still pay for writing its records.
+    switch, service = (
+        Switch(),
+        profspec.load("service", overrides={"output.flush_interval": "80 ms"}, env=False),
+    )
     with saturated(switch) as batch:
-        ratios = paired_ratios(batch, variants, pairs=51)
-        peer = paired_ratios(batch, {"pyinstrument": lambda: switch.to(under_pyinstrument)}, pairs=7)
+
+        def serving(app, profile=None):
+            return lambda: switch.to(app, batch, profile)
+
+        variants = {"middleware, no session": serving(shop.app), "service.yaml": serving(shop.app, service)}
+        ratios = paired_ratios(batch, variants, pairs=51, base=serving(shop.api))
+        peer = paired_ratios(
+            batch, {"pyinstrument": serving(under_pyinstrument)}, pairs=7, base=serving(shop.api)
+        )
     ratios["pyinstrument's middleware"] = peer["pyinstrument"]
     lost = {name: 100 * (1 - 1 / ratio) for name, ratio in ratios.items()}
     show("Throughput lost, in percent", lost, {"service.yaml": 5})

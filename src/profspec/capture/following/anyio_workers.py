@@ -25,7 +25,8 @@ def _before(args: list[Any], kwargs: dict[str, Any]) -> After:
     if len(args) != 3:
         return None
     backend, function, arguments = args
-    limiter = kwargs.get("limiter") or backend.current_default_thread_limiter()
+    # Passed on, so that anyio need not look it up again.
+    limiter = kwargs["limiter"] = kwargs.get("limiter") or backend.current_default_thread_limiter()
     item = args[1] = _native.enqueue(limiter, function, arguments)
     if kwargs.get("abandon_on_cancel") or kwargs.get("cancellable"):
         return (

@@ -62,6 +62,13 @@ static PyObject *awaited_by(PyObject *generator) {
     return PyCoro_CheckExact(awaited) || PyGen_CheckExact(awaited) ? awaited : awaited_async_generator(awaited);
 }
 
+StringId innermost_awaiting(PyObject *generator) {
+    Frame *frame = NULL;
+    for (; generator && !generator_is_done(generator); generator = awaited_by(generator))
+        frame = generator_frame(generator);
+    return frame ? function_name_here(frame) : 0;
+}
+
 StackId stack_of_awaiting(PyObject *generator) {
     static StackMemo memo;
     static Frame *frames[MAX_STACK_DEPTH];

@@ -16,6 +16,7 @@ StackId stack_here(PyThreadState *thread, StackMemo *memo);
 StringId function_name_here(const Frame *frame);
 
 StackId stack_of_awaiting(PyObject *coroutine);  // With the GIL.
+StringId innermost_awaiting(PyObject *coroutine);  // The name of that stack's innermost function, or 0.
 
 typedef struct {
     StackId stack;  // 0 if the thread runs no Python.
