@@ -94,7 +94,8 @@ def test_the_total_is_capped_by_deleting_only_this_sessions_oldest_pieces(tmp_pa
     files = capture_rounds(tmp_path, 100, rotate_size="4 KiB", max_total="20 KiB")
     assert earlier.read_text() == "from another day"
     files.remove(earlier)
-    assert 8 * 1024 < sum(file.stat().st_size for file in files) <= 22 * 1024
+    # After the last check, the newest piece still gains its end, and a copy of the names in its last samples.
+    assert 8 * 1024 < sum(file.stat().st_size for file in files) <= 20 * 1024 + files[-1].stat().st_size
     report = together(files)
     assert report["health"]["complete"]
     assert 0 < steps(report) < 1000
