@@ -1,6 +1,7 @@
 """Stories of real Dask clusters on loopback. Each leaves bundles, and prints what the program itself saw."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import json
 import os
@@ -76,6 +77,27 @@ def traces():
     return len(sessions), type(distributed.worker._run_task).__name__
 
 
+def add_executor(dask_worker):
+    class Inline(concurrent.futures.Executor):
+        def submit(self, function, *arguments):
+            future = concurrent.futures.Future()
+            future.set_result(function(*arguments))
+            return future
+
+    dask_worker.executors["inline"] = Inline()
+
+
+def break_capture():
+    for recorder in sys.modules["profspec.integrations._dask.tasks"].recorders.values():
+        recorder.fail("a producer broke")
+
+
+def expire_lease(dask_worker):
+    for name, plugin in dask_worker.plugins.items():
+        if name.startswith("profspec"):
+            plugin.attendant._give_up()
+
+
 class Cluster(contextlib.ExitStack):
     def __init__(self):
         super().__init__()
@@ -94,6 +116,9 @@ class Cluster(contextlib.ExitStack):
 
     def addresses(self):
         return {each.name: address for address, each in list(self.scheduler.scheduler.workers.items())}
+
+    def plugins(self):
+        return [name for name in list(self.scheduler.scheduler.worker_plugins) if "profspec" in name]
 
     def await_workers(self, *names):
         while set(self.addresses()) != set(names):
@@ -157,7 +182,26 @@ def apart():
             cluster.processes["late"].wait()
             cluster.processes["doomed"].send_signal(signal.SIGKILL)
             cluster.await_workers("steady", "bare")
-        seen["plugins"] = [name for name in cluster.scheduler.scheduler.worker_plugins if "profspec" in name]
+        seen["plugins"] = cluster.plugins()
+
+        client.retire_workers([cluster.addresses()["bare"]])
+        cluster.await_workers("steady")
+        try:
+            with ClusterSession(client, PROFILE, output="failed.pspec"):
+                client.run(add_executor)
+                with dask.annotate(executor="inline"):
+                    cluster.on("steady", abs, 1)
+                client.run(break_capture)
+        except profspec.SessionFailedError as error:
+            seen["failure"] = str(error)
+
+        hasty = distributed.Client(cluster.scheduler, set_as_default=False)
+        with ClusterSession(hasty, PROFILE, output="cut.pspec"):
+            hasty.close()
+        client.run(expire_lease)
+        while cluster.plugins():
+            time.sleep(0.01)
+        seen["after silence"] = list(client.run(traces).values())
 
 
 def shifted():

@@ -31,6 +31,7 @@ def test_workers_in_processes_of_their_own(new_shell):
     check_that_a_refusal_names_the_worker_and_leaves_nothing(shell, seen)
     check_that_each_task_is_an_op_in_the_submitting_run(shell, seen)
     check_that_workers_may_come_and_go(shell, seen)
+    check_that_what_goes_wrong_is_named(shell, seen)
 
 
 def check_that_a_refusal_names_the_worker_and_leaves_nothing(shell, seen):
@@ -74,6 +75,19 @@ def check_that_workers_may_come_and_go(shell, seen):
     assert f"{addresses['doomed']} (doomed) was lost" in lost
     assert f"{addresses['bare']} (bare) joined later, and was not profiled: it cannot import profspec" in bare
     assert seen["plugins"] == []
+
+
+def check_that_what_goes_wrong_is_named(shell, seen):
+    steady = f"Dask worker {seen['addresses']['steady']} (steady)"
+    assert steady in seen["failure"]
+    assert "a producer broke" in seen["failure"]
+    health = profspec.open(shell.folder / "failed.pspec").report()["health"]
+    assert not health["complete"]
+    assert any("the executor 'inline'" in text for text in health["problems"])
+    health = profspec.open(shell.folder / "cut.pspec").report()["health"]
+    assert not health["complete"]
+    assert any(f"{steady} was cut off" in text for text in health["problems"])
+    assert seen["after silence"] == [[0, "function"]]
 
 
 def test_a_local_clusters_workers_are_captured_once(new_shell):
@@ -122,7 +136,7 @@ def test_a_worker_whose_clocks_are_both_wrong_is_placed_by_measurement(new_shell
     _, notes = shell.python("-m", "profspec", "export", "shifted.pspec", "--format", "chrome", "-o", "t.json")
     assert "measured clock offsets, to within" in notes
     events = json.loads((shell.folder / "t.json").read_text())["traceEvents"]
-    task = next(event for event in events if event["name"] == "burn" and "key" in event.get("args", ()))
-    run = next(event for event in events if event["name"] == "request" and event["ph"] in "XbB")
+    task = next(event for event in events if event["name"] == "burn" and event["cat"] == "op")
+    run = next(event for event in events if event["name"] == "request" and event["cat"] == "run")
     wall_us = next(bundle.records("run")).wall_ns / 1000
     assert run["ts"] - 1000 * error_ms <= task["ts"] <= run["ts"] + wall_us + 1000 * error_ms - task["dur"]

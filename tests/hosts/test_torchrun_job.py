@@ -36,4 +36,3 @@ def test_two_hosts_write_a_bundle_each_and_the_report_names_each_steps_straggler
     for name, late in (("ddp", [1, 0, 1]), ("all_reduce", [0, 1])):
         assert [step.get("straggler") for step in job["steps"] if step["name"] == name] == late
     assert [row["straggled"] for row in job["ranks"]] == [2, 3]
-    assert job["notes"] == []

@@ -135,10 +135,6 @@ class RunIndex:
         """The index and the id of the run, then of those around it."""
         return [(index, run) for index, run in self._outwards(id) if run > 0 and index.state(run)]
 
-    def enclosing(self, id: int) -> list[tuple["RunIndex", int]]:
-        """The run or visit, then those around it, each with the index of its stream."""
-        return list(self._outwards(id))
-
     def _outwards(self, id: int) -> Iterator[tuple["RunIndex", int]]:
         index, seen = self, set()
         while id and (index, id) not in seen:

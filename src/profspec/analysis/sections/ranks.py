@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from profspec.analysis.distribution import milliseconds
+from profspec.analysis.run_index import RunIndex
 from profspec.analysis.scope import Scope, begin_field
 from profspec.bundle.reader import Batch, Stream
 
@@ -41,7 +42,7 @@ class _Step(NamedTuple):
     counts: bool
 
 
-def seat_of(stream: Stream) -> Seat | None:
+def _seat_of(stream: Stream) -> Seat | None:
     fields = [begin_field(stream, "torchrun", key) for key in Seat._fields]
     return Seat(*fields) if all(type(field) is int for field in fields) else None
 
@@ -86,7 +87,7 @@ class _Rank:
         index = scope.runs[self.stream]
         for times in (self.sampled, self.waited):
             for (run, thread), wall in list(times.items()):
-                for _, outer in index.enclosing(run)[1:]:
+                for outer in _around(index, run):
                     times[outer, thread] += wall
         for steps in self.steps.values():
             steps.sort()
@@ -94,7 +95,7 @@ class _Rank:
     def wait_in(self, step: _Step) -> int | None:
         """None if samples cover too little of it: a wait that was not seen would make this rank the straggler."""
         key = step.id, step.thread
-        if not self.sampled[key] or self.sampled[key] + 2 * self.period < step.wall * _LEAST_COVERED:
+        if self.sampled[key] + 2 * self.period < step.wall * _LEAST_COVERED:
             return None
         return min(step.wall, self.waited[key])
 
@@ -102,7 +103,7 @@ class _Rank:
 class Ranks:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        seats = {stream: seat for stream in scope.streams if (seat := seat_of(stream))}
+        seats = {stream: seat for stream in scope.streams if (seat := _seat_of(stream))}
         by_id = {f"{stream.id:x}": seat for stream, seat in seats.items()}
         # A rank's own children, such as its data loaders, inherit its seat.
         self._ranks = {
@@ -147,6 +148,10 @@ class Ranks:
                 "steps are matched by their order, so stragglers need a rotated capture from its first piece"
             )
         return None
+
+
+def _around(index: RunIndex, run: int) -> list[int]:
+    return [outer for home, outer in index.enclosing(run) if home is index and outer != run]
 
 
 def _steps(ranks: list[_Rank]) -> Iterator[dict[str, Any]]:
@@ -212,7 +217,7 @@ def _row(rank: _Rank) -> dict[str, Any]:
 
 def _totals(rank: _Rank, scope: Scope) -> dict[str, Any]:
     """A delay shows in a step and in the epoch around it, and counts once."""
-    around = {outer for id in rank.late for _, outer in scope.runs[rank.stream].enclosing(id)[1:]}
+    around = {outer for id in rank.late for outer in _around(scope.runs[rank.stream], id)}
     late = [lead for id, lead in rank.late.items() if id not in around]
     return {
         "wait_ms": milliseconds(rank.total_wait),

@@ -34,6 +34,7 @@ clients: set[str] = set()
 _patches = Patches()
 
 
+@functools.cache  # The first call comes before the hooks, which have no signature.
 def obstacle() -> str | None:
     """A plugin hears of a task only on the event loop, so the hooks need Dask's private functions."""
     for name, expected in _FIRST_PARAMETERS.items():

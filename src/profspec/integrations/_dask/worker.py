@@ -88,7 +88,7 @@ class Attendant:
         return {"stream": f"{self._capture.recorder.stream:x}", **self._outbox.after(0)}
 
     def check_executor(self, key: Any) -> None:
-        name = (self._worker.state.tasks[key].annotations or {}).get("executor")
+        name = (self._worker.state.tasks[key].annotations or {}).get("executor", "default")
         executor = self._worker.executors.get(name)
         # Dask's own test of whether a task stays in this process.
         if executor is None or "ThreadPoolExecutor" in str(type(executor)) or name in self._strange_executors:
