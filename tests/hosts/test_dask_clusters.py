@@ -138,5 +138,4 @@ def test_a_worker_whose_clocks_are_both_wrong_is_placed_by_measurement(new_shell
     events = json.loads((shell.folder / "t.json").read_text())["traceEvents"]
     task = next(event for event in events if event["name"] == "burn" and event["cat"] == "op")
     run = next(event for event in events if event["name"] == "request" and event["cat"] == "run")
-    wall_us = next(bundle.records("run")).wall_ns / 1000
-    assert run["ts"] - 1000 * error_ms <= task["ts"] <= run["ts"] + wall_us + 1000 * error_ms - task["dur"]
+    assert run["ts"] - 1000 * error_ms <= task["ts"] <= run["ts"] + run["dur"] + 1000 * error_ms - task["dur"]
