@@ -108,9 +108,15 @@ def with_gpu(host):
     return host
 
 
+def starting_gpu(host):
+    host.spend(100, "torch.cuda._lazy_init")
+    return host
+
+
 @pytest.mark.parametrize(
     ("other", "note"),
     [
+        (lambda: starting_gpu(rank(1, 2)).step(99, 1), "GPU"),
         (lambda: rank(1, 2).step(10, 90, sampled=False), "too few samples"),
         (lambda: rank(0, 2).step(99, 1), "a rank is here twice"),
         (lambda: with_gpu(rank(1, 2).step(99, 1)), "GPU"),

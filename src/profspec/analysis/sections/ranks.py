@@ -23,6 +23,8 @@ _WAITS_IN = (
 )
 _NO_COLLECTIVES = (".init_process_group", ".destroy_process_group")
 _GPU_DRIVERS = ("libcuda.so", "libamdhip64.so")
+_GPU_STARTS = ("torch.cuda._lazy_init", "torch.cuda.set_device")
+"""A rank that a signal ended has not listed its libraries, but was sampled in one of these."""
 _LEAST_COVERED = 0.8
 _LEAST_SHARE, _LEAST_SAMPLES = 0.05, 3
 """A lead below this share of the step, or this many sampling periods, names no straggler."""
@@ -65,6 +67,8 @@ class _Rank:
     def add(self, batch: Batch) -> None:
         if batch.kind == "module":
             self.has_gpu |= any(os.path.basename(file).startswith(_GPU_DRIVERS) for file in batch["file"])
+        elif batch.kind == "function":
+            self.has_gpu |= any(name in _GPU_STARTS for name in batch["name"])
         elif batch.kind == "run":
             for run in batch.records():
                 counts = run.finished and not run.discarded
@@ -111,7 +115,7 @@ class Ranks:
             for stream, seat in sorted(seats.items(), key=lambda item: item[1])
             if by_id.get(str(begin_field(stream, "parent", "stream"))) != seat
         }
-        self.kinds = ("run", "sample", "module") if self._ranks else ()
+        self.kinds = ("run", "sample", "module", "function") if self._ranks else ()
 
     def add(self, batch: Batch) -> None:
         if rank := self._ranks.get(batch.stream):
