@@ -12,6 +12,9 @@ from profspec.bundle.format import CHUNK_HEADER_SIZE, file_header
 from profspec.bundle.sinks import FileSink, MemorySink, SharedFileSink
 from profspec.native import _native
 
+# The sink may need a lock that the forking thread holds, as logging's is held across every fork.
+_FORK_PATIENCE_S = 1.0
+
 
 class Delivery:
     """A file is written from C, whatever the program is doing. Memory is filled when someone asks.
@@ -27,7 +30,7 @@ class Delivery:
         self._path = os.fsencode(self.path) if self.path else None
         self._pumped = self.path is None and type(sink) is not MemorySink
         self._in_order = threading.RLock()
-        self._broken = False
+        self._closed = False
         self._pump: _Pump | None = None
 
     def start(self, preamble: bytes, watch_signals: bool) -> None:
@@ -53,25 +56,37 @@ class Delivery:
         limits = (output.rotate_size_bytes, output.rotate_age_ns, output.max_total_bytes)
         self._recorder.rotate(*limits, leads, file_header(), begin)
 
+    @property
+    def is_writing_here(self) -> bool:
+        """Whether the caller is the sink itself, or a signal handler that has interrupted it."""
+        return bool(self._in_order._is_owned())  # type: ignore[attr-defined]
+
     def hand_over(self) -> None:
         with self._in_order:
             chunks = self._recorder.take() + self.from_children()
-            if not chunks or self._broken:
+            if not chunks or self._closed:
                 return
             try:
                 self._sink.write(chunks)
             except Exception as error:
-                self._broken = True
+                self._closed = True
                 self._recorder.fail(f"the sink failed: {type(error).__name__}: {error}")
 
     def resume(self) -> None:
         if self._pumped and self._pump is None:
             self._pump = _Pump(self._recorder, self)
 
-    def park(self) -> None:
+    def park(self, patience: float = _FORK_PATIENCE_S) -> None:
         pump, self._pump = self._pump, None
         if pump:
-            pump.stop()
+            pump.stop(0 if self.is_writing_here else patience)
+
+    def close(self) -> None:
+        """Hand over the rest. The sink gets nothing after it."""
+        self.park(threading.TIMEOUT_MAX)
+        with self._in_order:
+            self.hand_over()
+            self._closed, self.from_children = True, bytes
 
 
 class _Pump:
@@ -89,13 +104,14 @@ class _Pump:
             _native.meet_thread(True)
             while not self._stopping:
                 delivery.hand_over()
-                self._recorder.wait()
+                if not self._stopping:
+                    self._recorder.wait()
         finally:
+            self._recorder.wake()  # It may have taken a ring that was meant for its successor.
             self._running.release()
 
-    def stop(self) -> None:
+    def stop(self, patience: float) -> None:
         self._stopping = True
         self._recorder.wake()
-        if self._tid != _thread.get_native_id():  # The sink itself may fork.
-            self._running.acquire()
+        if self._tid != _thread.get_native_id() and self._running.acquire(timeout=patience):
             _native.await_thread_exit(self._tid)

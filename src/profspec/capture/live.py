@@ -144,7 +144,7 @@ class LiveCapture:
         if self._successor:
             self._successor.flush()
         with self._busy, own_io():
-            if not self.is_open:
+            if not self.is_open or self._delivery.is_writing_here:
                 return
             if self._family:
                 self._guarded("children", self._family.flush)
@@ -152,6 +152,7 @@ class LiveCapture:
                 self._guarded(name, capture.flush)
             following.name_threads()
             self.recorder.native.flush()
+        with own_io():  # Not under `_busy`, which a sink that ends its session needs.
             self._delivery.hand_over()
 
     def end(self, *, executing: bool = False) -> None:
@@ -160,9 +161,10 @@ class LiveCapture:
         board = self._descent.board if self._descent and not self._is_copy else None
         if board:
             board.stop_listening()
-        with self._busy, own_io():
+        with own_io(), contextlib.ExitStack() as last, self._busy:
             if not self.is_open:
                 return
+            last.callback(self._end_sink)
             self.is_open = False
             try:
                 if self._family:
@@ -172,27 +174,34 @@ class LiveCapture:
                     # Listing the modules would cost a fork that only execs more than all the rest.
                     if not (executing and name == "metadata"):
                         self._guarded(name, capture.flush)
+            except BaseException as error:
+                self.recorder.fail(f"its end was interrupted by {type(error).__name__}")
+                raise
             finally:
-                with open_sessions.changing:
+                # A KeyboardInterrupt in one step must not skip the others.
+                with open_sessions.changing, contextlib.ExitStack() as rest:
+                    rest.callback(open_sessions.leave, self)
+                    rest.callback(self._leave_family)
+                    rest.callback(self.recorder.native.finish)
+                    rest.callback(self._stop_producers)
                     following.name_threads()
                     self._stop_producers()
-                    self.recorder.native.finish()
-                    self._leave_family()
-                    open_sessions.leave(self)
                 if board:
                     board.leave_seat()
-            self._delivery.park()
-            self._delivery.hand_over()
-            if self._family:
-                self._family.close()
-            cause = self.recorder.native.failure
-            try:
-                self._sink.end_session(SessionStatus(cause is None, cause))
-            except Exception as error:
-                cause = cause or f"the sink failed at the end: {type(error).__name__}: {error}"
+        cause = self.recorder.native.failure
         debug("session ended", cause=cause)
         if cause:
             raise SessionFailedError(f"the capture failed: {cause}")
+
+    def _end_sink(self) -> None:
+        self._delivery.close()
+        if self._family:
+            self._family.close()
+        cause = self.recorder.native.failure
+        try:
+            self._sink.end_session(SessionStatus(cause is None, cause))
+        except Exception as error:
+            self.recorder.fail(f"the sink failed at the end: {type(error).__name__}: {error}")
 
     def park(self) -> None:
         if self.is_open:

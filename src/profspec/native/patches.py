@@ -1,5 +1,6 @@
 """Replaces attributes of other modules for a while, importing none that the program has not."""
 
+import _thread
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -67,6 +68,7 @@ class _ImportWatcher:
 
     def __init__(self) -> None:
         self.awaited: dict[str, list[Callable[[Any], None]]] = {}
+        self._asking: set[tuple[int, str]] = set()
 
     def watch(self, name: str, patch: Callable[[Any], None]) -> Callable[[], None]:
         self.awaited.setdefault(name, []).append(patch)
@@ -85,9 +87,14 @@ class _ImportWatcher:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not self.awaited.get(name):
+        # Another finder may ask all the others in its turn, this one included.
+        if not self.awaited.get(name) or (question := (_thread.get_ident(), name)) in self._asking:
             return None
-        spec = next(filter(None, self._ask_others(name, path, target)), None)
+        try:
+            self._asking.add(question)
+            spec = next(filter(None, self._ask_others(name, path, target)), None)
+        finally:
+            self._asking.discard(question)
         if spec and hasattr(spec.loader, "exec_module"):
             spec.loader = _PatchingLoader(spec)  # type: ignore[assignment]
         return spec

@@ -4,7 +4,7 @@
 #include "support/locks.h"
 #include "support/map.h"
 
-enum { MAX_STRING_BYTES = 128 << 20, THREAD_NAMES = 4096 };
+enum { MAX_STRING_BYTES = 128 << 20, THREAD_NAMES = 4096, OWN_STRINGS = 4096 };
 
 typedef struct {
     Map ids;  // By hash. A collision moves on to the next hash.
@@ -55,8 +55,9 @@ static Text cut_to(Text text, size_t limit) {
     return (Text){text.bytes, limit};
 }
 
-static StringId add_string(uint64_t hash, Text text) {
-    char *copy = string_bytes < MAX_STRING_BYTES ? malloc(text.length) : NULL;
+static StringId add_string(uint64_t hash, Text text, bool own) {
+    bool room = own || (string_bytes < MAX_STRING_BYTES && strings.count < MAX_STRINGS - OWN_STRINGS);
+    char *copy = room ? malloc(text.length) : NULL;
     if (!copy) return refuse(&strings);
     StringId id = add(&strings, hash, &(Text){memcpy(copy, text.bytes, text.length), text.length}, sizeof(Text));
     if (id == strings.placeholder) free(copy);
@@ -64,7 +65,7 @@ static StringId add_string(uint64_t hash, Text text) {
     return id;
 }
 
-StringId intern_text(Text text) {
+static StringId intern_string(Text text, bool own) {
     if (text.length > MAX_NAME_BYTES) names_refused++;
     text = cut_to(text, MAX_NAME_BYTES);
     if (!text.length) return 0;
@@ -75,12 +76,14 @@ StringId intern_text(Text text) {
         Text known = ((Text *)strings.values.bytes)[id];
         if (known.length == text.length && !memcmp(known.bytes, text.bytes, text.length)) break;
     }
-    if (!id) id = add_string(hash, text);
+    if (!id) id = add_string(hash, text, own);
     unlock(LOCK_NAMES);
     return id;
 }
 
-StringId intern(const char *terminated) { return intern_text((Text){terminated, strlen(terminated)}); }
+StringId intern_text(Text text) { return intern_string(text, false); }
+StringId intern_own(Text text) { return intern_string(text, true); }
+StringId intern(const char *terminated) { return intern_own((Text){terminated, strlen(terminated)}); }
 FunctionId intern_function(FunctionName function) { return intern_value(&functions, &function, sizeof function); }
 StackId intern_frame(FrameName frame) { return intern_value(&frames, &frame, sizeof frame); }
 

@@ -27,6 +27,8 @@ typedef struct {
 enum { MAX_NAME_BYTES = 4096, MAX_STRINGS = 1 << 20, MAX_FUNCTIONS = 1 << 20, MAX_FRAMES = 1 << 22 };
 
 StringId intern_text(Text text);
+// For the profiler's own words, which still find room once the program's names have used up theirs.
+StringId intern_own(Text text);
 StringId intern(const char *terminated);
 FunctionId intern_function(FunctionName function);
 StackId intern_frame(FrameName frame);

@@ -11,6 +11,8 @@
 #define PATIENCE (2 * SECOND)
 // Flushing this much at a time keeps rows in the processor's cache, and chunks short.
 enum { FLUSH_AT_BYTES = 1 << 20 };
+// Rows that never wait must not use up the program's memory while a sink hangs.
+enum { OVERFLOW_BYTES = 64 << 20 };
 enum { UNDECIDED, SELECTED, REJECTED };
 
 Recorder *recorder_new(void) {
@@ -77,6 +79,12 @@ bool recorder_add(Recorder *recorder, const Table *table, const int64_t *row) {
     bool full = recorder->buffered >= recorder->capacity;
     if (table->when_full != KEEP && (recorder->failed || (full && table->when_full == DROP_AND_COUNT))) {
         recorder_count_loss(recorder, table->family, recorder->failed ? "session failed" : "buffer full", 1, false);
+        return false;
+    }
+    if (full && table->when_full == KEEP && recorder->paced &&
+        recorder->buffered - recorder->capacity > OVERFLOW_BYTES) {
+        fail_locked(recorder, "the sink fell 64 MiB behind a full buffer; use a faster sink");
+        recorder_count_loss(recorder, table->family ? table->family : table->name, "session failed", 1, false);
         return false;
     }
     note_added(recorder, table, batch_add(&recorder->batches[table->index], table, row));

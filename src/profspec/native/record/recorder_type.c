@@ -202,7 +202,7 @@ static PyObject *write_row(PyObject *self, PyObject *arguments) {
 }
 
 // The ledger compares these by address, and reads them as C strings.
-static const char *lasting(const char *text) { return string_of(intern_text((Text){text, strlen(text) + 1})).bytes; }
+static const char *lasting(const char *text) { return string_of(intern_own((Text){text, strlen(text) + 1})).bytes; }
 
 static PyObject *count_loss(PyObject *self, PyObject *arguments) {
     const char *family, *cause;

@@ -126,6 +126,7 @@ int rotation_turn(Recorder *recorder, const int64_t *progress) {
     Rotation *rotation = recorder->rotation;
     struct stat current;
     if (!rotation || recorder->failed || stat(recorder->file.path, &current)) return 0;
+    if (!S_ISREG(current.st_mode)) return 0;  // Such as /dev/null, which must never be replaced.
     RotationRule rule = rotation->rule;
     bool ours = current.st_ino == recorder->file.inode;
     if (!rule.leads) return ours || recorder->closed ? 0 : move_on(recorder, progress, &current, false);

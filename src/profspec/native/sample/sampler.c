@@ -149,11 +149,24 @@ static PyObject *stop_sampling(PyObject *module, PyObject *argument) {
     return PyBool_FromLong(!gil_waits_unseen);
 }
 
+static void stop_with_interpreter(PyObject *capsule) { background_stop(&sampler); }
+
+// A session may never be ended. The interpreter clears its dict just before it frees what the sampler reads.
+static bool tie_to_interpreter(void) {
+    static bool tied;
+    if (tied) return true;
+    PyObject *dict = PyInterpreterState_GetDict(PyInterpreterState_Main());
+    PyObject *capsule = dict ? PyCapsule_New(&sampler, NULL, stop_with_interpreter) : PyErr_NoMemory();
+    tied = capsule && !PyDict_SetItemString(dict, "profspec.sampler", capsule);
+    Py_XDECREF(capsule);
+    return tied;
+}
+
 static PyObject *start_sampling(PyObject *module, PyObject *arguments) {
     PyObject *object;
     long long period;
     Recorder *recorder = PyArg_ParseTuple(arguments, "OL", &object, &period) ? recorder_from(object) : NULL;
-    if (!recorder) return NULL;
+    if (!recorder || !tie_to_interpreter()) return NULL;
     recorder_retain(recorder)->sampling_period = period;
     subscribers++;
     codes_watch(true);
