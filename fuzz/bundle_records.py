@@ -89,6 +89,8 @@ def bundle(data):
             "run": None,
         }
         begin |= {"python": "3", "library_paths": ["b"], "parent": None, "resumed": None, "profile": profile}
+        seat = {"rank": number - 1, "local_rank": 0, "world_size": 2, "attempt": 0}
+        begin |= {"clock": choose.among(NAMES), "torchrun": choose.among([None, seat])}
         begin |= {"plan": {"families": family_names(DataFamily(sum(DataFamily)))}}
         writer.begin({key: choose.spoilt(value) for key, value in begin.items()})
         writer.stack((writer.function(name, name, 1), 2) for name in ("a", "b", NAMES[5], "a"))

@@ -12,12 +12,13 @@ _NUMBER = int, float
 # A dict gives an object's known fields, and a list the shape of each item. Any field may be missing or null.
 _SHAPES: dict[int, dict[str, Any]] = {
     format.BEGIN: {
-        **dict.fromkeys(("profspec", "python", "host", "run"), str),
+        **dict.fromkeys(("profspec", "python", "host", "run", "clock"), str),
         **dict.fromkeys(("pid", "began", "began_unix_ns"), int),
         "command": [str],
         "library_paths": [str],
         "plan": {"families": [str]},
         "parent": {"pid": int, "stream": str, "child": int},
+        "torchrun": dict.fromkeys(("rank", "local_rank", "world_size", "attempt"), int),
         "imported": {"file": str, "format": str},
         "profile": {
             "name": str,

@@ -12,6 +12,7 @@ from profspec.bundle.progress import tracked
 
 _ROWS_IN_MEMORY = 200_000
 _BLOCK_ROWS = 500
+_BLOCK_LONG_ROWS = 16
 _BYTES_IN_MEMORY = 32 << 20
 
 Row = tuple[Any, ...]
@@ -34,9 +35,9 @@ def in_order(rows: Iterable[Row], size: Callable[[Row], int] | None = None) -> I
             total += len(pile)
             piles.append(_read_back(scratch, _put_aside(scratch, pile)))
             del pile
-        merged = heapq.merge(*piles, pile)
-        blocks = iter(lambda: list(itertools.islice(merged, _BLOCK_ROWS)), [])
-        for block in tracked(blocks, "Writing", (total + len(pile)) // _BLOCK_ROWS):
+        merged, step = heapq.merge(*piles, pile), _BLOCK_LONG_ROWS if size else _BLOCK_ROWS
+        blocks = iter(lambda: list(itertools.islice(merged, step)), [])
+        for block in tracked(blocks, "Writing", (total + len(pile)) // step):
             yield from block
 
 
