@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import io
 import json
 import os
+import runpy
 import subprocess
 import sys
 import threading
@@ -297,6 +299,15 @@ with profspec.run("first", profile={profile()}) as run:
 print(*(op.name for op in run.bundle.records("op")))
 """
     assert "aten::tanh" in subprocess.check_output([sys.executable, "-c", program], text=True).split()
+
+
+def test_the_example_trains_with_one_run_a_step():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "train_classifier.py"))
+    with profspec.session("torch", output="train.pspec"), contextlib.redirect_stdout(io.StringIO()):
+        example["main"]()
+    (model,) = profspec.open("train.pspec").report()["models"]
+    assert [(row["run"], row["count"]) for row in model["inferences"]] == [("step", example["STEPS"])]
+    assert {row["type"]: row["count"] for row in model["types"]}["aten::addmm"] == 3 * example["STEPS"]
 
 
 def test_it_conforms():
