@@ -107,14 +107,13 @@ def main(seconds, forking):
                         if not (child := os.fork()):
                             os._exit(work(0) < 0)
                         assert os.waitpid(child, 0)[1] == 0
-                last_path = on_disk.path
                 sessions += 1
         finally:
             done.set()
         for future in futures:
             future.result()
         # A session that failed has raised already. Reading is slow under a sanitizer, so one bundle will do.
-        assert any(True for _ in profspec.open(last_path).records("sample"))
+        assert any(op.name == "__main__.work0" for op in profspec.open(f"{folder}/0.pspec").records("op"))
     print(f"ok: {sessions} sessions")
 
 
