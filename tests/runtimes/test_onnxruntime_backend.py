@@ -249,7 +249,7 @@ def test_the_programs_run_options_still_cancel_an_inference():
     options.add_run_config_entry("some.key", "value")
     with captured(), worker(options) as pool:
         endless = pool.submit(spin, model, 1 << 60, options)
-        while not HOOKS._flights:
+        while not HOOKS._flights and not endless.done():
             time.sleep(0.001)
         options.terminate = True
         assert "terminate" in str(endless.exception())
@@ -309,7 +309,7 @@ def test_memory_beside_another_inference_is_marked(rival_began_first):
         clock = time.pthread_getcpuclockid(pool.submit(threading.get_ident).result())
         enough = time.clock_gettime(clock) + 0.1  # Only the model's loop uses this much CPU time.
         future = pool.submit(spin, model, 1 << 60, options)
-        while time.clock_gettime(clock) < enough:
+        while time.clock_gettime(clock) < enough and not future.done():
             time.sleep(0.01)
         return future
 

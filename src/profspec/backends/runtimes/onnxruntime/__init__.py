@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from profiling_spec.errors import Problem
 from profiling_spec.producer import Assignment, Backend, Capture, ProducerContext
-from profspec.backends.runtimes.offer import CAPABILITIES, NODES, missing_package
+from profspec.backends.runtimes.offer import CAPABILITIES, MEMORY, NODES, missing_package
 
 
 class Nodes:
@@ -17,7 +17,8 @@ class Nodes:
 
         # Before the program has imported it, only its version can be known. The layout is checked then.
         module = sys.modules.get(run_options.MODULE) if assignment.command is None else None
-        if reason := run_options.why_unusable(module) if module else run_options.why_too_old():
+        too_old = run_options.why_too_old(for_memory=MEMORY in assignment.families)
+        if reason := too_old or (module and run_options.why_unusable(module)):
             yield Problem("backends", reason, run_options.REMEDY, value="onnxruntime")
 
     def start(self, context: ProducerContext) -> Capture:

@@ -163,7 +163,7 @@ class _Hooks:
             self._all_options.append(options)
         try:
             options.open(source)
-        except OSError as error:
+        except Exception as error:
             self._spare_options.append(options)
             _fail(listeners, error)
             return None

@@ -15,23 +15,30 @@ from typing import Any
 MODULE = "onnxruntime.capi.onnxruntime_pybind11_state"
 REMEDY = "install a release from PyPI that is known to work: pip install 'onnxruntime==1.32.*'"
 
-_OLDEST = (1, 25)
 _HEAD = struct.Struct("ii32x???5xQQ")
 """Two log levels, the log id, `terminate`, `only_execute_path_to_fetches`, `enable_profiling`, and a std::string."""
 _ENABLED_AT, _PREFIX_AT = 42, 48
 _DEFAULT_PREFIX = b"onnxruntime_run_profile"
+_MFD_CLOEXEC = 1
+_libc = ctypes.PyDLL(None, use_errno=True)  # Keeps the GIL, which would take long to get back.
 
 
 @functools.cache
-def why_too_old() -> str | None:
+def _version() -> tuple[int, int] | None:
+    """Without importing the package, which the program may want to configure first."""
     spec = find_spec("onnxruntime")
     try:
         with open((spec and spec.origin) or "", encoding="utf-8") as source:
-            found = re.search(r'__version__ = "((\d+)\.(\d+)[^"]*)"', source.read())
+            found = re.search(r'__version__ = "(\d+)\.(\d+)', source.read())
     except OSError:
         return None
-    if found and (int(found[2]), int(found[3])) < _OLDEST:
-        return f"ONNX Runtime {found[1]} cannot profile a single inference, which came with 1.25"
+    return found and (int(found[1]), int(found[2]))
+
+
+def why_too_old(for_memory: bool = False) -> str | None:
+    needed, purpose = ((1, 32), "memory_events") if for_memory else ((1, 25), "profiling a single inference")
+    if (version := _version()) and version < needed:
+        return f"{purpose} needs ONNX Runtime {needed[0]}.{needed[1]}, and this is {version[0]}.{version[1]}"
     return None
 
 
@@ -56,7 +63,15 @@ def _address(options: object) -> int:
 
 
 def _size(address: int) -> int:
-    return int(ctypes.CDLL(None).malloc_usable_size(ctypes.c_size_t(address))) if address else 0
+    return int(_libc.malloc_usable_size(ctypes.c_size_t(address))) if address else 0
+
+
+def _file_in_memory() -> int:
+    """Not through `os`, which lacks this in a Python that was built against an old C library, as conda's is."""
+    descriptor: int = _libc.memfd_create(b"profspec-onnxruntime", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 class ProfilingOptions:
@@ -75,7 +90,7 @@ class ProfilingOptions:
         self._descriptor = -1
 
     def open(self, source: Any) -> None:
-        self._descriptor = os.memfd_create("profspec-onnxruntime")
+        self._descriptor = _file_in_memory()
         self.source = source
         borrowed = _address(self._defaults if source is None else source)
         ctypes.memmove(
