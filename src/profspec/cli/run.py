@@ -1,7 +1,9 @@
 """`profspec run`: profile a program."""
 
 import argparse
+import atexit
 import contextlib
+import gc
 import re
 import shlex
 import sys
@@ -71,6 +73,7 @@ def _run(args: argparse.Namespace) -> int:
     from profspec.capture.launch.process import die_of
 
     output = output_path(options.output.path if args.output is None else args.output, program.name)
+    atexit.register(gc.freeze)  # Collecting the launcher's garbage at exit would be a tenth of its time.
     outcome = launch(plan, program, output, args.force)
     if outcome.bundle and outcome.bundle.is_file() and not args.quiet:
         _summarise(outcome.bundle)

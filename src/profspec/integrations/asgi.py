@@ -45,11 +45,10 @@ class ProfspecMiddleware:
             raise
         finally:
             scope.pop(_INSIDE, None)
-            end_request(request, self._names.of(method, scope, _template), status, error)
+            template = starlette_template if "router" in scope else _django_template
+            end_request(request, self._names.of(method, scope, template), status, error)
             error = None  # Its traceback holds this frame.
 
 
-def _template(scope: _Scope) -> str | None:
-    if "router" in scope:
-        return starlette_template(scope)
+def _django_template(scope: _Scope) -> str | None:
     return django_template(scope["path"].removeprefix(scope.get("root_path", "").rstrip("/")))
