@@ -190,7 +190,8 @@ def test_it_may_recurse_deeply(lab, depth):
         sys.setrecursionlimit({depth} + 100)
 
         def sampled():
-            return b"rest_at_the_bottom" in open("out.pspec", "rb").read()
+            # In two parts, since a trace of lines puts this very text in the bundle.
+            return b"__main__." + b"rest_at_the_bottom" in open("out.pspec", "rb").read()
 
         def rest_at_the_bottom():
             while not sampled():
