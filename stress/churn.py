@@ -75,6 +75,9 @@ def main(seconds, forking):
         profspec.load(EVERYTHING, overrides={"output.flush_interval": "10 ms", **variation}, env=False)
         for variation in VARIATIONS
     ]
+    # What the hooks set up once reaches other threads through the linker's tables, which no sanitizer follows.
+    with profspec.session(profiles[0], sink=profspec.MemorySink()):
+        work(0)
     done, pool = threading.Event(), ThreadPoolExecutor(2)
 
     def short_thread(index):

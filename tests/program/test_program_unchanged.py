@@ -186,12 +186,14 @@ def test_it_may_change_folder_close_every_descriptor_and_clear_its_environment(l
 @pytest.mark.usefixtures("each_profile")
 def test_it_may_recurse_deeply(lab, depth):
     lab.write(f"""
-        import sys, time
+        import sys, time, profspec
         sys.setrecursionlimit({depth} + 100)
 
         def sampled():
-            # In two parts, since a trace of lines puts this very text in the bundle.
-            return b"__main__." + b"rest_at_the_bottom" in open("out.pspec", "rb").read()
+            # The name alone is not enough: a trace of lines puts it in the bundle too.
+            bundle = profspec.open("out.pspec")
+            ids = [each.id for each in bundle.records("function") if each.name == "__main__.rest_at_the_bottom"]
+            return any(frame.function in ids for frame in bundle.records("frame"))
 
         def rest_at_the_bottom():
             while not sampled():
@@ -201,6 +203,7 @@ def test_it_may_recurse_deeply(lab, depth):
         def down(levels):
             return 1 + down(levels - 1) if levels else rest_at_the_bottom()
 
+        sampled()  # So that its imports are done while there is room for them.
         print(down({depth}))
     """)
     done = lab.run()

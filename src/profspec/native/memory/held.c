@@ -22,7 +22,7 @@ void *break_seen;
 static MallocStatistics (*ask_malloc)(void);
 static _Atomic int64_t followed[ALLOCATORS];  // For malloc, its mapped chunks.
 static _Atomic int64_t heaps_beside_break, next_asking;
-static bool arenas_known;
+static atomic_bool arenas_known;
 
 Held held_now(void) {
     Held held = {{arenas_known ? followed[PYMALLOC] : ABSENT, ABSENT, followed[MMAP], ABSENT}};

@@ -181,6 +181,25 @@ static int visit_if_due(Library *library, size_t size, void *argument) {
     return 0;
 }
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+
+// The loader's lock guards all that a visit touches, but ThreadSanitizer cannot see that lock and must be told.
+typedef struct {
+    int (*visit)(Library *, size_t, void *);
+    Round *round;
+} Announced;
+
+static int visit_announced(Library *library, size_t size, void *argument) {
+    Announced *announced = argument;
+    __tsan_acquire(&libraries);
+    int result = announced->visit(library, size, announced->round);
+    __tsan_release(&libraries);
+    return result;
+}
+#define dl_iterate_phdr(visit, round) dl_iterate_phdr(visit_announced, &(Announced){visit, round})
+#endif
+
 // A fork in the middle would leave the child with the loader's lock taken.
 static void iterate(int (*visit)(Library *, size_t, void *), Round *round) {
     while (!gate_enter()) nap();
@@ -236,8 +255,10 @@ int imports_redirect(Import *list, size_t count) {
         import->stand_in = given == import->real ? NULL : given;
         dlerror();
     }
-    imports = list;
-    import_count = count;
+    if (!imports) {
+        import_count = count;
+        imports = list;
+    }
     wanted = true;
     return bring_up_to_date(true);
 }
