@@ -53,7 +53,7 @@ typedef struct Recorder {
     bool finished;
 
     atomic_bool served;  // The writer flushes it.
-    bool paced;          // A flush waits until Python has taken the one before, so a slow sink fills the buffer.
+    atomic_bool paced;   // A flush waits until Python has taken the one before, so a slow sink fills the buffer.
     bool inherited;      // This is a forked child's copy, which must never be written.
     atomic_bool outbox_full, wants_flush;
     Bell outbox_bell;
