@@ -139,6 +139,15 @@ def test_code_made_and_freed_by_the_thousand_never_takes_another_name(capture):
         assert sample.time <= following
 
 
+def test_code_keeps_its_module_while_its_globals_grow(capture):
+    code = compile("\n".join(f"name{index} = 0" for index in range(3000)), "growing.py", "exec")
+    with capture("stack_samples", sampling={"rate_hz": 10_000}) as session:
+        for _ in range(1000):
+            exec(code.replace(), {"__name__": "growing"})  # A copy is named afresh.
+        await_ticks(session, 1)
+    assert "<module>" not in {name for _, frames in stacks(session) for name, _ in frames}
+
+
 def test_a_context_entered_without_a_hook_still_names_its_run(capture):
     others = [contextvars.ContextVar(f"v{index}") for index in range(200)]
 

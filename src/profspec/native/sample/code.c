@@ -52,6 +52,24 @@ static bool append_module_name(Buffer *out, const PyObject *globals, Read read) 
     return false;
 }
 
+// A dict that grows points to its new keys before it fills them, and frees the old ones under a reader.
+static bool is_settled(const PyDictObject *before, const PyObject *globals, Read read) {
+    PyDictObject dict;
+    PyDictKeysObject keys;
+    return read(&dict, globals, sizeof dict) && dict.ma_keys == before->ma_keys &&
+           read(&keys, dict.ma_keys, sizeof keys) && keys.dk_nentries >= dict.ma_used;
+}
+
+// False if the globals changed meanwhile. They may well hold no name, which is then left out.
+static bool append_prefix(Buffer *out, const PyObject *globals, Read read) {
+    PyDictObject dict;
+    if (!read(&dict, globals, sizeof dict)) return false;
+    if (dict.ob_base.ob_type != &PyDict_Type) return true;
+    if (!is_settled(&dict, globals, read)) return false;
+    if (append_module_name(out, globals, read)) BUFFER_PUT(out, char, '.');
+    return is_settled(&dict, globals, read);
+}
+
 static int32_t read_signed_varint(const uint8_t *at, const uint8_t *end) {
     uint32_t value = 0;
     for (int shift = 0; at < end && shift < 32; shift += 6) {
@@ -89,13 +107,14 @@ static bool starts_with(const Buffer *text, const char *prefix) {
 
 static bool read_names(Code *code, const PyCodeObject *object, const PyObject *globals, Read read) {
     Buffer name = {0}, file = {0};
-    if (append_module_name(&name, globals, read)) BUFFER_PUT(&name, char, '.');
+    bool settled = append_prefix(&name, globals, read);
     // A spawned worker imports the script under another name, and its functions are still the same ones.
     if (starts_with(&name, "__mp_main__.")) {
         name.length = 0;
         buffer_append(&name, "__main__.", strlen("__main__."));
     }
-    bool whole = append_string(&name, object->co_qualname, read) && append_string(&file, object->co_filename, read);
+    bool whole = settled && append_string(&name, object->co_qualname, read) &&
+                 append_string(&file, object->co_filename, read);
     if (whole) {
         code->name = intern_text((Text){(char *)name.bytes, name.length});
         code->function = intern_function(
