@@ -46,6 +46,25 @@ def ready(lab, *arguments, **options):
     return process
 
 
+@pytest.mark.parametrize("children", ["true", "false"])
+def test_a_signal_that_is_handled_and_raised_again_leaves_the_bundle_whole(lab, children):
+    """As uvicorn ends on SIGTERM."""
+    lab.write("""
+        import signal, profspec
+        usual = signal.signal(signal.SIGTERM, lambda *_: None)
+        signal.raise_signal(signal.SIGTERM)
+        with profspec.op("shutdown"):
+            assert signal.signal(signal.SIGTERM, usual).__name__ == "<lambda>"
+        assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+        signal.raise_signal(signal.SIGTERM)
+        signal.pause()
+    """)
+    done = lab.run("--set", f"processes.children={children}", "app.py")
+    assert (done.returncode, done.stderr) == (-signal.SIGTERM, "")
+    assert lab.ops() == {"shutdown": 1}
+    assert lab.health()["complete"]
+
+
 @pytest.mark.parametrize(
     "number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda number: number.name
 )

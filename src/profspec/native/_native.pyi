@@ -28,7 +28,9 @@ class Recorder:
     ) -> None: ...
     def serve(self, path: bytes | None, paced: bool, watch_signals: bool, /) -> None:
         """Start periodic flushes: to the file, or else for `take`. If paced, each waits until the last is taken."""
-    def rotate(self, size: int, age: int, max_total: int, leads: bool, header: bytes, begin: bytes, /) -> None:
+    def rotate(
+        self, size: int, age: int, max_total: int, leads: bool, header: bytes, begin: bytes, /
+    ) -> None:
         """Before `serve`. The process that leads starts each new piece of the file, and the others follow it."""
     def flush(self) -> None: ...
     def finish(self) -> None: ...
@@ -104,6 +106,9 @@ def wrap(function: object, before: _Before, /) -> Callable[..., Any]:
 
 def hold_signals(hold: bool, /) -> None:
     """Block the ending signals on this thread. If that is done for an intercepted call, its return undoes it."""
+
+def before_signal(args: list[Any], kwargs: dict[str, Any], /) -> Callable[..., Any]:
+    """For `intercept`: watches again for a signal that the call has set back to its default."""
 
 def watch_signals_again(over_handler: bool, /) -> None: ...
 def environment() -> list[bytes]: ...
@@ -236,7 +241,9 @@ def count_collection(phase: str, info: dict[str, int], /) -> None: ...
 def watch_greenlets(greenlet: object, /) -> bool:
     """Takes the module, or None to stop. False if its switches cannot be seen."""
 
-def start_metrics(recorder: Recorder, interval_ns: int, files: list[tuple[str, bytes, str, float]], /) -> None:
+def start_metrics(
+    recorder: Recorder, interval_ns: int, files: list[tuple[str, bytes, str, float]], /
+) -> None:
     """A file is a metric's name, a path, the start of the line that holds its number, and a factor."""
 
 def stop_metrics(recorder: Recorder, /) -> None: ...

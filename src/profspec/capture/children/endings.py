@@ -13,7 +13,7 @@ from profspec.native.patches import Patches
 def follow(patches: Patches) -> None:
     intercept(patches, posix._exit, _before_exit)
     # Workers often put a signal back to its default, which takes the writer's handler away.
-    intercept(patches, _signal.signal, lambda *_: afterwards(lambda: _native.watch_signals_again(False)))
+    intercept(patches, _signal.signal, _native.before_signal)
     patches.when_imported(
         "torch.utils.data._utils.signal_handling",
         lambda module: intercept(

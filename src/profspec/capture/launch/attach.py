@@ -1,5 +1,6 @@
 """Begins the capture in the program's interpreter, and returns: no frame of profspec stays under the program."""
 
+import _signal  # type: ignore[import-not-found]
 import atexit
 import os
 import sys
@@ -46,12 +47,15 @@ def _begin(folder: str, orders: handover.Orders) -> None:
     atexit.register(end)
     try:
         from profspec.capture.session import Session
+        from profspec.native import _native
 
         options = ProfileOptions.from_json(orders.options)
         trust_plugin_settings(options)
         session = Session(options, output=orders.output, overwrite=orders.overwrite, _whole_program=True)
         ends.append(session.end)
         session.begin()
+        # A server such as uvicorn shuts down, puts the signal back to its default, and raises it again.
+        _native.intercept(_signal.signal, _native.before_signal)
     except (Exception, SystemExit) as error:
         # `site` would print the error and run the program without its capture.
         handover.send(folder, "refused", _describe(error))

@@ -130,6 +130,17 @@ static PyObject *watch_signals_again(PyObject *module, PyObject *over_handler) {
     Py_RETURN_NONE;
 }
 
+static PyObject *after_signal(PyObject *unused, PyObject *result) {
+    writer_watch_again(false);
+    return Py_NewRef(PyTuple_GET_SIZE(result) ? PyTuple_GET_ITEM(result, 0) : Py_None);
+}
+
+// In C, so that no handler of the program's can run inside it and have its exception forgiven.
+static PyObject *before_signal(PyObject *module, PyObject *unused) {
+    static PyMethodDef after = {"after_signal", after_signal, METH_VARARGS};
+    return PyCFunction_New(&after, NULL);
+}
+
 // os.environ misses what os.putenv and C libraries have set.
 static PyObject *environment(PyObject *module, PyObject *unused) {
     PyObject *entries = PyList_New(0);
@@ -147,6 +158,7 @@ int intercept_init(PyObject *module) {
         {"wrap", wrap, METH_VARARGS},
         {"hold_signals", hold_signals, METH_O},
         {"watch_signals_again", watch_signals_again, METH_O},
+        {"before_signal", before_signal, METH_VARARGS},
         {"environment", environment, METH_NOARGS},
         {NULL},
     };
