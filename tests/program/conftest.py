@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from collections import Counter
 from pathlib import Path
@@ -18,8 +19,8 @@ class Lab:
     def __init__(self, folder):
         self.folder = folder
         self.bundle = folder / "out.pspec"
-        self.temporary = folder.parent / f"{folder.name}-tmp"
-        self.temporary.mkdir()
+        # Short, since a fork server puts its socket there, and a socket's path holds 107 bytes.
+        self.temporary = Path(tempfile.mkdtemp(prefix="", dir=folder.parent))
         self.launcher = [sys.executable, "-m", "profspec", "run"]
         self._started = []
 
