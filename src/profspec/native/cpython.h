@@ -47,8 +47,9 @@ static inline const void *frame_instruction(const Frame *frame) {
 
 // The index of the frame's current code unit. Before 3.13 it is -1 in a frame that has not started.
 static inline intptr_t frame_offset(const Frame *frame) {
-    return ((intptr_t)frame_instruction(frame) - (intptr_t)frame_code(frame) -
-            (intptr_t)offsetof(PyCodeObject, co_code_adaptive)) / 2;
+    // Unsigned, since a torn frame holds any words at all.
+    return (intptr_t)((uintptr_t)frame_instruction(frame) - (uintptr_t)frame_code(frame) -
+                      offsetof(PyCodeObject, co_code_adaptive)) / 2;
 }
 
 // From 3.12 each entry into the interpreter from C pushes a frame that runs no code of the program.
