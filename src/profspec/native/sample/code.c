@@ -42,7 +42,7 @@ static bool append_module_name(Buffer *out, const PyObject *globals, Read read) 
     if (!read(&dict, globals, sizeof dict) || dict.ob_base.ob_type != &PyDict_Type || dict.ma_values ||
         !read(&keys, dict.ma_keys, sizeof keys) || keys.dk_log2_index_bytes > 40)
         return false;
-    const char *entries = dict.ma_keys->dk_indices + ((size_t)1 << keys.dk_log2_index_bytes);
+    const char *entries = (const char *)FIELD_OF(dict.ma_keys, dk_indices) + ((size_t)1 << keys.dk_log2_index_bytes);
     size_t size = keys.dk_kind == DICT_KEYS_GENERAL ? sizeof(PyDictKeyEntry) : sizeof(PyDictUnicodeEntry);
     for (Py_ssize_t index = 0; index < keys.dk_nentries && index < GLOBALS_SEARCHED; index++) {
         PyDictUnicodeEntry entry;  // Both kinds end in a key and a value.
@@ -86,7 +86,8 @@ static bool read_lines(Code *code, const PyCodeObject *object, Read read) {
         (size_t)header.ob_size > 16 * (size_t)MAX_CODE_UNITS)
         return false;
     uint8_t *table = malloc((size_t)header.ob_size + 1);
-    bool whole = table && read(table, ((PyBytesObject *)object->co_linetable)->ob_sval, (size_t)header.ob_size + 1);
+    bool whole =
+        table && read(table, FIELD_OF((PyBytesObject *)object->co_linetable, ob_sval), (size_t)header.ob_size + 1);
     uint32_t line = (uint32_t)object->co_firstlineno;
     int unit = 0;
     for (const uint8_t *at = table; whole && at < table + header.ob_size; at++) {

@@ -30,8 +30,8 @@ static PyObject *read_value(Read read, const PyContext *context) {
         }
         SET_RACY(bitmap_type, Py_TYPE(&header));
         size_t before = (size_t)__builtin_popcount(header.bitmap & ((1u << index) - 1));
-        PyObject **pairs = ((ContextBitmapNode *)node)->pairs;
-        if (!(header.bitmap >> index & 1) || !read(pair, pairs + 2 * before, sizeof pair)) return NULL;
+        const void *place = BEYOND(node, offsetof(ContextBitmapNode, pairs) + before * sizeof pair);
+        if (!(header.bitmap >> index & 1) || !read(pair, place, sizeof pair)) return NULL;
         if (pair[0]) return pair[0] == run_variable ? pair[1] : NULL;
         node = pair[1];
     }

@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef bool (*Read)(void *to, const void *from, size_t length);
 
@@ -11,4 +12,7 @@ bool peek(void *to, const void *from, size_t length);            // On the sampl
 bool peek_open(void);
 void peek_close(void);
 
-#define READ_FIELD(read, to, pointer, field) read(to, &(pointer)->field, sizeof(pointer)->field)
+// A pointer that was read without the GIL may be null or anything else, so C's own arithmetic is not for it.
+#define BEYOND(pointer, bytes) ((const void *)((uintptr_t)(pointer) + (bytes)))
+#define FIELD_OF(pointer, field) BEYOND(pointer, offsetof(__typeof__(*(pointer)), field))
+#define READ_FIELD(read, to, pointer, field) read(to, FIELD_OF(pointer, field), sizeof(pointer)->field)

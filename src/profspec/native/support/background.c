@@ -40,6 +40,10 @@ static bool part_with_descriptors(void) {
     // ThreadSanitizer knows of one table only, and would take equal numbers in two tables for one file.
     return false;
 #endif
+#ifdef __SANITIZE_ADDRESS__
+    // Its reports need standard error.
+    return !syscall(SYS_close_range, 3, ~0u, CLOSE_AND_UNSHARE);
+#endif
     if (!syscall(SYS_close_range, 0, ~0u, CLOSE_AND_UNSHARE)) return true;
     if (unshare(CLONE_FILES)) return false;
     // Copies would keep the program's pipes and sockets open after it closed them.
