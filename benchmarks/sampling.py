@@ -101,8 +101,8 @@ def main() -> None:
     sys.setrecursionlimit(5000)
     show("richards 1,000 frames deep", paired_ratios(lambda: deep(1000, richards), one_khz, pairs=15), target)
 
-    (ours, _, size), (_, taken, _), theirs = own_cost(10, 1000), own_cost(3, 10_000), py_spy_cost(5)
+    (ours, _, size), (_, taken, _), theirs = own_cost(60, 1000), own_cost(3, 10_000), py_spy_cost(5)
     costs = {"profspec, % of a core": ours * 100, "py-spy --nonblocking, % of a core": theirs * 100}
     show("the profiler's own CPU time at 1 kHz", {**costs, "ratio": ours / theirs}, {"ratio": 0.5})
-    figures = {"MB a minute at 1 kHz": size * 6 / 1e6, "% of ticks missed at 10 kHz": 100 - taken * 100}
+    figures = {"MB a minute at 1 kHz": size / 1e6, "% of ticks missed at 10 kHz": 100 - taken * 100}
     show("one busy thread", figures, dict(zip(figures, (1, 5), strict=True)))
