@@ -89,15 +89,15 @@ def measure(folder: Path) -> None:
         "all families": lambda: session(FAMILIES),
     }
     for title, kernel, count, target in (
-        ("an empty kernel", empty, 500, 1.10),
-        ("a 1 ms kernel", busy, 20, 1.02),
+        ("an empty kernel", empty, 200, 1.10),
+        ("a 1 ms kernel", busy, 8, 1.02),
     ):
         for caller, work in (("pyopencl", from_python), ("C", from_c)):
             work(kernel, count)
             began = time.perf_counter()
             work(kernel, count)
             each = (time.perf_counter() - began) / count * 1e6
-            ratios = paired_ratios(lambda: work(kernel, count), variants, pairs=41)  # noqa: B023
+            ratios = paired_ratios(lambda: work(kernel, count), variants, pairs=101)  # noqa: B023
             show(
                 f"Enqueue and finish {title} from {caller} ({each:.0f} us)",
                 ratios,

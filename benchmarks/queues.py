@@ -57,7 +57,7 @@ def main() -> None:
         for title, submit, task, count, target in (
             ("empty tasks, submitted all at once", all_at_once, empty, 2000, 1.10),
             ("empty tasks, each awaited", one_by_one, empty, 1000, 1.10),
-            ("1 ms tasks, each awaited", one_by_one, one_millisecond, 40, 1.02),
+            ("1 ms tasks, each awaited", one_by_one, one_millisecond, 15, 1.02),
         ):
-            ratios = paired_ratios(functools.partial(submit, pool, task, count), variants)
+            ratios = paired_ratios(functools.partial(submit, pool, task, count), variants, pairs=101)
             show(title, ratios, dict.fromkeys(variants, target))

@@ -19,6 +19,8 @@ from profspec.bundle.writer import BundleWriter
 
 NAMES = [f"shop.pricing.function_{number}" for number in range(200)]
 ROWS = 50_000
+ROUNDS = 3
+"""The two sizes take turns, and each shows its median."""
 MEASURE = """
 import sys, time
 {setup}
@@ -87,11 +89,20 @@ def main() -> None:
         seconds, megabytes = measure("import json", "events = json.load(open(sys.argv[1]))", path)
         baseline = seconds / json_records
         print(f"json.load {json_records:>11,} events  {seconds:6.2f} s CPU {megabytes:6.0f} MiB")
+        setup = "from profspec._reading import Bundle; import profspec.analysis.report"
+        paths = {records: Path(folder, str(records)) for records in (args.records // 10, args.records)}
         for kind in ("call", "op"):
-            for records in (args.records // 10, args.records):
+            for records, path in paths.items():
                 write_bundle(path, kind, records)
-                setup = "from profspec._reading import Bundle; import profspec.analysis.report"
-                seconds, megabytes = measure(setup, "Bundle(sys.argv[1]).report()", path)
+            rounds = [
+                {
+                    records: measure(setup, "Bundle(sys.argv[1]).report()", path)
+                    for records, path in paths.items()
+                }
+                for _ in range(ROUNDS)
+            ]
+            for records in paths:
+                seconds, megabytes = sorted(each[records] for each in rounds)[ROUNDS // 2]
                 ratio = f"{seconds / records / baseline:.2f} of json.load"
                 print(
                     f"report    {records:>11,} {kind + 's':<7} {seconds:6.2f} s CPU {megabytes:6.0f} MiB  {ratio}"
