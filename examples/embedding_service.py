@@ -1,6 +1,6 @@
 """Serves sentence embeddings from Xenova/all-MiniLM-L6-v2 on ONNX Runtime, to more clients than it has workers.
 
-pip install 'profspec[onnxruntime]' huggingface_hub 'tokenizers>=1'
+pip install '.[onnxruntime]' huggingface_hub 'tokenizers>=1'
 profspec run --profile-config onnxruntime -o embed.pspec examples/embedding_service.py
 profspec explain embed.pspec --run "POST /embed"
 profspec report embed.pspec

@@ -1,6 +1,6 @@
 """Trains a small PyTorch model to tell two rings of points apart. Each step is a run.
 
-pip install 'profspec[torch]'
+pip install '.[torch]'
 profspec run --profile-config torch -o train.pspec examples/train_classifier.py
 profspec report train.pspec
 profspec explain train.pspec
