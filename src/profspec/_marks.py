@@ -33,7 +33,6 @@ class run:
         "_block",
         "_bundle",
         "_discarded",
-        "_nested",
         "_open",
         "_own",
         "_prefix",
@@ -55,7 +54,6 @@ class run:
         self.name, self.attributes = name, attributes
         self._profile, self._prefix = profile, output_prefix
         self._open = self._discarded = False
-        self._nested = True
         self._block: RunBlock | None = None
         self._own: ProfiledRun | None = None
         self._bundle: Bundle | None = None
@@ -84,7 +82,7 @@ class run:
             self._bundle = None
             self._own = begin_profiled_run(self.name, self._profile, self._prefix)
         self._open = True
-        self._block = begin_run(self.name, self._own.recorder if self._own else None, self._nested)
+        self._block = begin_run(self.name, self._own.recorder if self._own else None, True)
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *rest: object) -> None:
