@@ -43,7 +43,10 @@ def resolved(
     if layers or not (file and file.ready):
         problems += _schema_problems(reading)
     if problems:
-        raise InvalidProfileError(sorted(dict.fromkeys(problems), key=_place), file.label if file else "")
+        overriding = {each.origin for each in layers} | {each.origin for each in problems[:earlier]}
+        blamed = {problem.origin for problem in problems}
+        subject = "an override" if blamed <= overriding else file.label if file else ""
+        raise InvalidProfileError(sorted(dict.fromkeys(problems), key=_place), subject)
     options = build(reading)
     log.debug("profile resolved", name=options.name, origins=reading.origins)
     return options

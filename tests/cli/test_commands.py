@@ -58,6 +58,21 @@ def test_check_tells_invalid_from_unsupported(cli, setting, status, words):
     assert json.loads(out)["problems"][0]["origin"].startswith("--set")
 
 
+def test_a_refusal_blames_the_file_only_for_its_own_faults(cli, tmp_path):
+    for setting in ("sampling.rate=5", "sampling.rate_hz=fast", "data_families=stack_sample"):
+        assert cli("check", "--set", setting)[2].startswith("error: an override is not valid")
+    (tmp_path / "mine.yaml").write_text("samplng: {}")
+    _, _, err = cli("check", "--profile-config", "mine.yaml", "--set", "sampling.rate=5")
+    assert err.startswith("error: mine.yaml is not valid")
+
+
+@pytest.mark.parametrize("flag", ["--profile", "--config", "--profile_config", "--profile=memory"])
+def test_run_names_the_flag_that_was_meant(cli, flag):
+    status, _, err = cli("run", flag, "memory", "app.py")
+    assert status == 125
+    assert "did you mean --profile-config?" in err
+
+
 def test_a_misspelt_variable_is_an_error(cli, monkeypatch):
     monkeypatch.setenv("PROFSPEC_SAMPLING_RATE_HZ", "5")
     status, _, err = cli("check")

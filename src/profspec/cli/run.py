@@ -42,7 +42,11 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
             break
         own += 2 if _TAKES_VALUE.fullmatch(word) else 1
     try:
-        args = parser.parse_args(arguments[:own])
+        args, unknown = parser.parse_known_args(arguments[:own])
+        if unknown:
+            from profspec.cli._unknown_arguments import refuse
+
+            refuse(parser, unknown)
         args.program = arguments[own:]
         if args.program in ([], ["-m"], ["--"]):
             parser.error("nothing to run: give script.py, -m module or -- command")
