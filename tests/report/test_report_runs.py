@@ -1,7 +1,7 @@
 import pytest
 
 from profiling_spec.errors import ProfspecError
-from profiling_spec.records import LateWork, Op, Progress, Run
+from profiling_spec.records import LateWork, Op, Progress, Run, Visit
 from profspec.analysis.report import build_report
 from profspec.bundle.reader import BundleReader
 
@@ -71,6 +71,14 @@ def test_a_name_selects_its_runs_and_those_nested_in_them(synthetic):
     assert (report["wall_ms"], report["cpu_ms"]) == (10, 5)
 
 
+def test_a_name_selects_the_inner_part_of_a_deep_chain_of_runs(synthetic):
+    depth = 20_000
+    runs = (Run(id, "wanted" if id == 5 else "link", 0, id, parent=id - 1) for id in range(depth, 0, -1))
+    report = synthetic().put(*runs).report("wanted")
+    assert [(row["name"], row["count"]) for row in report["runs"]] == [("wanted", 1), ("link", depth - 5)]
+    assert report["wall_ms"] == 5 / MS
+
+
 def test_an_unknown_name_lists_the_nearest(synthetic):
     with pytest.raises(ProfspecError, match="nearest are 'GET /search'"):
         synthetic().put(Run(1, "GET /search", 0, 1), Run(2, "train", 0, 1)).report("GET /serch")
@@ -92,3 +100,12 @@ def test_the_same_bundle_twice_counts_once(synthetic):
     report = build_report([BundleReader(data), BundleReader(data)])
     assert report["runs"][0]["count"] == 1
     assert "counted once" in report["health"]["notes"][0]
+
+
+def test_a_workers_first_inference_is_that_of_its_first_visit(synthetic):
+    bundle = synthetic().put(Run(1, "step", 0, 90 * MS))
+    for id, ms in ((-1, 50), (-2, 3), (-3, 2)):
+        node = Op("mm", -id * MS, ms * MS, run=id, category="torch", attributes={"type": "mm"})
+        bundle.put(Visit(id, f"{bundle.stream:x}", 1), node)
+    (model,) = bundle.report()["models"]
+    assert [(row["run"], row["first_ms"]) for row in model["inferences"]] == [("step", 50)]

@@ -9,12 +9,11 @@ import attrs
 
 from profiling_spec.filters import glob_matches
 from profspec.analysis.distribution import Distribution, grouped
-from profspec.analysis.run_index import RunIndex
+from profspec.analysis.lineage import outermost
+from profspec.analysis.run_index import RunIndex, RunKey
 from profspec.analysis.scope import Scope
 from profspec.analysis.sections.ops import Ops
 from profspec.bundle.reader import Batch, Stream
-
-_RunKey = tuple[RunIndex, int]
 
 
 class Series:
@@ -97,14 +96,14 @@ def of_ops(scope: Scope, pattern: str, metric: str) -> Values:
 
 def ops_in_each_run(scope: Scope, pattern: str) -> list[int]:
     """How many matching ops each outermost run has, among those that have any."""
-    counts: Counter[_RunKey] = Counter()
-    matches = _matcher(pattern)
+    counts: Counter[RunKey] = Counter()
+    matches, roots = _matcher(pattern), outermost()
     for batch in _counted(scope, "op", "call", "dispatch"):
         begun = [not resumed for resumed in batch["resumed"]] if batch.kind == "call" else [True] * len(batch)
         rows = zip(batch["run"], _names(batch), begun, strict=True)
         for run, count in Counter(run for run, name, new in rows if new and matches(name)).items():
-            if around := scope.runs[batch.stream].enclosing(run):
-                counts[around[-1]] += count
+            if root := roots.of(scope.runs[batch.stream], run):
+                counts[root] += count
     return list(counts.values())
 
 
@@ -127,10 +126,13 @@ def _names(batch: Batch) -> list[str]:
 
 def _counted(scope: Scope, *kinds: str) -> Iterator[Batch]:
     """Without the rows of discarded runs, such as warm-ups."""
+    discarded = outermost(lambda state: state.discarded)
+
+    def kept(index: RunIndex, run: int) -> bool:
+        return not discarded.of(index, run)
+
     for batch in scope.batches(*kinds):
-        lineage = scope.runs[batch.stream].lineage
-        kept = {run: not any(state.discarded for state in lineage(run)) for run in set(batch["run"])}
-        if len(batch := batch.where(list(map(kept.__getitem__, batch["run"])))):
+        if len(batch := batch.where_each("run", functools.partial(kept, scope.runs[batch.stream]))):
             yield batch
 
 
@@ -164,7 +166,7 @@ def _add_spans(found: Values, scope: Scope, matches: Callable[[str], bool], metr
             series.in_stretches |= "resumes" in row
 
 
-def _peaks(scope: Scope, matches: Callable[[str], bool]) -> dict[_RunKey, int]:
+def _peaks(scope: Scope, matches: Callable[[str], bool]) -> dict[RunKey, int]:
     return {
         (scope.runs[batch.stream], run): peak
         for batch in scope.batches("run_memory")
@@ -173,10 +175,10 @@ def _peaks(scope: Scope, matches: Callable[[str], bool]) -> dict[_RunKey, int]:
     }
 
 
-def _sums(scope: Scope, matches: Callable[[str], bool], counter: str) -> dict[_RunKey, int]:
+def _sums(scope: Scope, matches: Callable[[str], bool], counter: str) -> dict[RunKey, int]:
     """A run whose block has no record has no value, whatever its later work added."""
-    blocks: Counter[_RunKey] = Counter()
-    additions: Counter[_RunKey] = Counter()
+    blocks: Counter[RunKey] = Counter()
+    additions: Counter[RunKey] = Counter()
     for batch in _of_counter(scope.batches("counter_range"), counter):
         index = scope.runs[batch.stream]
         for run, value, continued in batch.rows("run", "value", "continued"):

@@ -10,6 +10,8 @@ from profspec.bundle.reader import LOST, Stream
 
 GAPS = ("<cut>", LOST)
 """Stand for frames that are not known."""
+_CHILD_BEGINS = "multiprocessing.process.BaseProcess._bootstrap"
+"""A forked worker keeps the frames that started it above this one, and never returns to them."""
 
 
 class Code(NamedTuple):
@@ -72,9 +74,8 @@ class CallTree:
             code = self._code(stream, function)
             if code not in site.node.children:
                 site.node.children[code] = Node(code, site.node)
-            site = sites[frame] = Site(
-                site.node.children[code], line, site.own if code.library else (code, line)
-            )
+            own = (code, line) if not code.library else None if code.name == _CHILD_BEGINS else site.own
+            site = sites[frame] = Site(site.node.children[code], line, own)
         return site
 
     def bottom_up(self) -> Iterator[tuple[Node, bool]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import attrs
 
 from profiling_spec.records import MemoryLevel
+from profspec.analysis.lineage import outermost
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import Batch, Stream
 
@@ -65,16 +66,24 @@ class _AtPeak:
         return max(0, self._live.get(stack, 0) - self._since.get(stack, 0))
 
 
-def counted_runs(scope: Scope, batch: Batch) -> Batch:
-    """The rows of a table of runs that add up for the name in `scope`: a run's include those nested in it."""
-    index = scope.runs[batch.stream]
+class CountedRuns:
+    """Picks the rows of a table of runs that add up for the name in `scope`.
 
-    def counts(id: int) -> bool:
-        names = [state.name for state in index.lineage(id)]
-        return names[:1] == [scope.run] and scope.run not in names[1:]
+    A run's rows include those of the runs nested in it. They never include a visit's, so each of those counts.
+    """
 
-    verdicts = {id: counts(id) for id in set(batch["run"])}
-    return batch.where([verdicts[id] for id in batch["run"]])
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._named = outermost(lambda state: state.name == scope.run)
+
+    def __call__(self, batch: Batch) -> Batch:
+        index = self._scope.runs[batch.stream]
+
+        def counts(id: int) -> bool:
+            found = self._named.of(index, id)
+            return found is not None and (id < 0 or found == (index, id))
+
+        return batch.where_each("run", counts)
 
 
 class _Largest(NamedTuple):
@@ -82,24 +91,25 @@ class _Largest(NamedTuple):
     run: int
 
 
-def _largest_runs(scope: Scope) -> dict[Stream, _Largest]:
+def _largest_runs(scope: Scope, counted: CountedRuns) -> dict[Stream, _Largest]:
     largest: dict[Stream, _Largest] = {}
     for batch in scope.batches("run_memory"):
-        for row in counted_runs(scope, batch).rows("peak_requested_bytes", "run"):
+        for row in counted(batch).rows("peak_requested_bytes", "run"):
             largest[batch.stream] = max(largest.get(batch.stream, _Largest(*row)), _Largest(*row))
     return largest
 
 
 def bytes_by_stack(scope: Scope) -> list[StackBytes]:
     """One entry for each stack of each process. Memory use grows with the stacks, not with the records."""
-    largest = {} if scope.run is None else _largest_runs(scope)
+    counted = CountedRuns(scope)
+    largest = {} if scope.run is None else _largest_runs(scope, counted)
     sums: dict[Stream, dict[int, list[int]]] = defaultdict(dict)
     at_peak: dict[Stream, _AtPeak] = defaultdict(_AtPeak)
     for batch in scope.batches("memory_site" if scope.run is None else "run_memory_site"):
         if scope.run is None:
             at_peak[batch.stream].add(batch)
         else:
-            batch = counted_runs(scope, batch)
+            batch = counted(batch)
             if batch.stream in largest:
                 chosen = largest[batch.stream].run
                 at_peak[batch.stream].add(batch.where([run == chosen for run in batch["run"]]))

@@ -10,6 +10,10 @@ from profspec.bundle.reader import Batch
 _PAGE = 64
 
 
+RunKey = tuple["RunIndex", int]
+"""The index of a stream, and the id of a run or a visit in it."""
+
+
 class RunState(NamedTuple):
     name: str
     finished: bool
@@ -45,9 +49,8 @@ class RunIndex:
         self._states: list[RunState | None] = [None]
         self._codes: dict[tuple[str, bool, bool], int] = {}
         self._rows = 0
-        self._last = (
-            _DenseMap()
-        )  # The row of a run's last record in the high half, its state's code in the low.
+        self._last = _DenseMap()
+        """The row of a run's last record in the high half, its state's code in the low."""
         self._parents = _DenseMap()
         self._late_cpu = _DenseMap()
         self._late_queue_wait = _DenseMap()
@@ -87,7 +90,7 @@ class RunIndex:
         """Once all are linked. What a visit cost after its item had returned was in no report to its run."""
         for visit in self._owners:
             cpu, queue_wait = self.late_work(visit)
-            for index, id in self._outwards(visit) if cpu or queue_wait else ():
+            for index, id in self.outwards(visit) if cpu or queue_wait else ():
                 if id > 0:
                     index._late_cpu[id] += cpu
                     index._cpu_from_visits[id] += cpu
@@ -99,12 +102,12 @@ class RunIndex:
 
     def run_in(self, other: "RunIndex", id: int) -> int:
         """The innermost run of the other stream that this one's run or visit works for, or 0."""
-        return next((outer for index, outer in self._outwards(id) if index is other), 0)
+        return next((outer for index, outer in self.outwards(id) if index is other), 0)
 
     def state(self, id: int) -> RunState | None:
         """The run as its last record has it; None if it has no record."""
         if id < 0:
-            return next((index.state(run) for index, run in self._outwards(id) if run > 0), None)
+            return next((index.state(run) for index, run in self.outwards(id) if run > 0), None)
         return self._states[self._last[id] & 0xFFFF_FFFF]
 
     def is_last(self, id: int, row: int) -> bool:
@@ -125,17 +128,12 @@ class RunIndex:
     def ids(self) -> Iterator[int]:
         return chain(self._last, self._owners)
 
-    def lineage(self, id: int) -> Iterator[RunState]:
+    def enclosing(self, id: int) -> list[RunKey]:
         """The run, then those around it."""
-        for index, run in self._outwards(id):
-            if run > 0 and (state := index.state(run)):
-                yield state
+        return [(index, run) for index, run in self.outwards(id) if run > 0 and index.state(run)]
 
-    def enclosing(self, id: int) -> list[tuple["RunIndex", int]]:
-        """The index and the id of the run, then of those around it."""
-        return [(index, run) for index, run in self._outwards(id) if run > 0 and index.state(run)]
-
-    def _outwards(self, id: int) -> Iterator[tuple["RunIndex", int]]:
+    def outwards(self, id: int) -> Iterator[RunKey]:
+        """Like `enclosing`, with the visits between them and the runs that have no record."""
         index, seen = self, set()
         while id and (index, id) not in seen:
             seen.add((index, id))

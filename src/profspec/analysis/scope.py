@@ -3,9 +3,11 @@
 import difflib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from profiling_spec.errors import ProfspecError
+from profspec.analysis.lineage import outermost
 from profspec.analysis.run_index import RunIndex
 from profspec.bundle.pieces import join_pieces
 from profspec.bundle.progress import tracked
@@ -50,7 +52,13 @@ class Scope:
             index.link(by_stream)
         for index in by_stream.values():
             index.pass_on_late_work()
-        self._selected = None if run is None else self._select(run)
+        if run is not None:
+            self._check_known(run)
+        self._named = outermost(lambda state: state.name == run and not state.discarded)
+
+    def covers(self, index: RunIndex, id: int) -> bool:
+        """With a name, whether this is a run of that name that was not discarded, or is nested in one."""
+        return self.run is None or self._named.of(index, id) is not None
 
     def captured(self, *families: str) -> bool:
         """Whether any session planned one of these families. Its section is then present, even if empty."""
@@ -69,9 +77,8 @@ class Scope:
                 run_rows[batch.stream] += len(batch)
                 batch = batch.where([index.is_last(id, row) for row, id in enumerate(batch["id"], first)])
             column = _RUN_COLUMNS.get(batch.kind, "run")
-            if self._selected is not None and column in batch.fields:
-                selected = self._selected[batch.stream]
-                batch = batch.where(list(map(selected.__contains__, batch[column])))
+            if self.run is not None and column in batch.fields:
+                batch = batch.where_each(column, partial(self.covers, self.runs[batch.stream]))
             if len(batch):
                 yield batch
 
@@ -79,7 +86,7 @@ class Scope:
         for reader in tracked(self.readers, "Reading", len(self.readers)):
             yield from (batch for batch in reader.batches(*kinds) if batch.stream in self._included)
 
-    def _select(self, name: str) -> dict[Stream, set[int]]:
+    def _check_known(self, name: str) -> None:
         names = {known for index in self.runs.values() for known in index.names()}
         if name not in names:
             nearest = ", ".join(map(repr, nearest_names(name, names)))
@@ -87,11 +94,3 @@ class Scope:
                 f"the nearest are {nearest}" if names else "there are no runs; mark one with profspec.run()"
             )
             raise UnknownRunError(f"no run is named {name!r}; {hint}")
-        return {stream: set(_runs_within(self.runs[stream], name)) for stream in self.streams}
-
-
-def _runs_within(index: RunIndex, name: str) -> Iterator[int]:
-    """The runs of that name that were not discarded, and all that is nested in them."""
-    for id in index.ids():
-        if any(state.name == name and not state.discarded for state in index.lineage(id)):
-            yield id

@@ -5,7 +5,7 @@ import io
 import itertools
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -180,6 +180,11 @@ class Batch:
         selected._length, selected._selection = length, (self, mask)
         return selected
 
+    def where_each(self, column: str, test: Callable[[Any], object]) -> "Batch":
+        """The rows whose value in this column passes the test, which each distinct value takes once."""
+        verdicts = {value: test(value) for value in set(self[column])}
+        return self.where(list(map(verdicts.__getitem__, self[column])))
+
     def _malformed(self, column: str, error: Exception) -> BundleError:
         return BundleError(f"the bundle is malformed: in the column {self.kind}.{column}, {error}")
 
@@ -295,9 +300,8 @@ class BundleReader:
                 elif found.kind == format.END:
                     stream.end = self._object(found)
                 elif found.kind == format.STANDING and found.sequence != stream._first_sequence + 1:
-                    self._load_tables(
-                        stream, found
-                    )  # An earlier piece has these rows; only the definitions count.
+                    # An earlier piece has these rows; only the definitions count.
+                    self._load_tables(stream, found)
                 elif found.kind in (format.TABLES, format.STANDING):
                     kinds = self._load_tables(stream, found)
                     self._places.append(_Place(found.offset, stream, shared_kinds.setdefault(kinds, kinds)))

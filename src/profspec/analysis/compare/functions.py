@@ -10,6 +10,7 @@ from profspec.analysis.compare.figures import GATING_SHARE, Figure
 from profspec.analysis.compare.pace import steady_parts
 from profspec.analysis.compare.trials import Trial, did_the_same_work
 from profspec.analysis.explain.costs import without_comprehension
+from profspec.analysis.lineage import outermost as outermost_run
 from profspec.bundle.reader import Stream
 
 _LISTED_SHARE = 0.01
@@ -109,12 +110,14 @@ def _stacks(
     """CPU time while a stack ran, which leaves out what other processes took from it, and wall time while it waited."""
     wall: Counter[tuple[Stream, int, str, str | None]] = Counter()
     cpu: Counter[tuple[Stream, int, str, str | None]] = Counter()
+    roots, discarded = outermost_run(), outermost_run(lambda state: state.discarded)
     for batch in trial.scope.batches("sample"):
-        names: dict[int, str | None] = {}
+        index, names = trial.scope.runs[batch.stream], dict[int, str | None]()
         for run in set(batch["run"]):
-            lineage = list(trial.scope.runs[batch.stream].lineage(run))
-            if not lineage or not any(state.discarded for state in lineage):
-                names[run] = lineage[-1].name if lineage and lineage[-1].finished else None
+            if not discarded.of(index, run):
+                home, id = roots.of(index, run) or (index, 0)
+                root = home.state(id)
+                names[run] = root.name if root and root.finished else None
         for stack, state, run, wall_ns, cpu_ns in batch.rows("stack", "state", "run", "wall_ns", "cpu_ns"):
             if stack and run in names:
                 key = batch.stream, stack, state, names[run]

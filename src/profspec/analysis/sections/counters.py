@@ -62,13 +62,15 @@ class Counters:
             for id, counter, value, wall, run, continued in batch.rows(*columns):
                 if not run:
                     self._intervals[stream, id, counter, ""].add(value, 1, value, wall)
-                elif (
-                    (state := self._scope.runs[stream].state(run)) and state.finished and not state.discarded
-                ):
-                    total = self._runs[stream, id, counter, state.name]
-                    continued = continued or run < 0  # A visit is a part of its run.
-                    total.add(value, not continued, value)
-                    total.in_parts |= bool(continued and value)
+                    continue
+                index = self._scope.runs[stream]
+                # A run's value includes the runs nested in it, but not its visits, which add to each run around them.
+                for home, owner in index.enclosing(run) if run < 0 else [(index, run)]:
+                    state = home.state(owner)
+                    if state and state.finished and not state.discarded and self._scope.covers(home, owner):
+                        total, is_part = self._runs[stream, id, counter, state.name], continued or run < 0
+                        total.add(value, not is_part, value)
+                        total.in_parts |= bool(is_part and value)
 
     def result(self) -> dict[str, Any]:
         report = {}

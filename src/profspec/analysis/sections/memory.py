@@ -3,12 +3,13 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from profiling_spec.records import AllocatorStatistics
 from profspec.analysis.call_tree import CallTree
 from profspec.analysis.leaks import Leftovers
-from profspec.analysis.memory import StackBytes, bytes_by_stack, counted_runs
+from profspec.analysis.memory import CountedRuns, StackBytes, bytes_by_stack
 from profspec.analysis.memory_spans import SpanSums
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import Batch, Stream
@@ -29,7 +30,7 @@ class Memory:
     kinds = ("allocator_statistics", "run_memory", "op_memory", "run_memory_site", "allocator_change", "loss")
 
     def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+        self._scope, self._counted = scope, CountedRuns(scope)
         self._tree = CallTree()
         self._latest: dict[str, dict[Stream, AllocatorStatistics]] = defaultdict(dict)
         self._runs, self._ops, self._leftovers = SpanSums(), SpanSums(), Leftovers(scope)
@@ -64,14 +65,12 @@ class Memory:
     def _add_runs(self, batch: Batch) -> None:
         self._runs.add(batch)
         self._runs_with_sites.update(name for name, has_sites in batch.rows("name", "has_sites") if has_sites)
-        if self._scope.run is not None and len(chosen := counted_runs(self._scope, batch)):
+        if self._scope.run is not None and len(chosen := self._counted(batch)):
             for key in _PEAKS[:2]:
                 self._chosen_peaks[key] = max(self._chosen_peaks.get(key, 0), *chosen[key])
 
     def _add_arena_changes(self, batch: Batch) -> None:
-        index, wanted = self._scope.runs[batch.stream], self._scope.run
-        if wanted is not None:
-            batch = batch.where([any(s.name == wanted for s in index.lineage(id)) for id in batch["owner"]])
+        batch = batch.where_each("owner", partial(self._scope.covers, self._scope.runs[batch.stream]))
         self._ops.add_arena_changes(batch.where(batch["op"]))
         runs = batch.where([not op for op in batch["op"]])
         self._runs.add_arena_changes(runs.where(self._kept_runs(runs, "owner")))

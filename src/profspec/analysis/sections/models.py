@@ -147,9 +147,9 @@ class Models:
         """Where the runtime does not say what one inference is, it is the time of one run's nodes."""
         by_name: dict[str, _FirstAndRest] = defaultdict(_FirstAndRest)
         for (stream, run), time in model.time_in_runs.items():
-            state = next(iter(self._scope.runs[stream].lineage(run)), None)
+            state = self._scope.runs[stream].state(run)
             if state and not state.discarded:
-                by_name[state.name].add(stream, run, time)
+                by_name[state.name].add(stream, abs(run), time)  # Visits count down from -1.
         rows = [{"run": name} | times.row() for name, times in by_name.items()]
         return sorted(rows, key=lambda row: -row["total_ms"])
 

@@ -26,7 +26,7 @@ class Processes:
         index = self._scope.runs[batch.stream]
         for id, parent, wall, cpu in batch.rows("id", "parent", "wall_ns", "cpu_ns"):
             # A run's figures include those nested in it, but not their late work.
-            if any(outer.name == self._scope.run and not outer.discarded for outer in index.lineage(parent)):
+            if self._scope.covers(index, parent):
                 wall, cpu = 0, -index.cpu_from_visits(id)
             self._run_wall += wall
             known = cpu is not None and self._run_cpu is not None

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from profiling_spec.records import IN_A_WORKER
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import LOST, Batch, Stream
 from profspec.bundle.sorting import in_order
@@ -66,6 +67,7 @@ def _host_points(
         for set, name, value, start, run in batch.rows("set", "counter", "value", "start", "run"):
             state = scope.runs[stream].state(run)
             per = f"run {state.name if state else LOST}" if run else "interval"
+            per += IN_A_WORKER if run < 0 else ""
             yield labels.counter(stream, set, name, per), start, value
     else:
         for column in (name for name in batch.fields if name.endswith("_bytes")):

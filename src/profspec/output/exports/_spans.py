@@ -36,6 +36,13 @@ class Span(NamedTuple):
     details: dict[str, Any] | None = None
     flow: int = 0
     """An arrow leads from the span with a positive number to the one with its negative."""
+    submitter: int | None = None
+    """For a process pool's item, which lies in its worker's rows, the stream that recorded it."""
+
+    @property
+    def stream(self) -> int:
+        """The place in `Scope.streams` of the stream whose ids are in `details`."""
+        return self.owner[0] if self.submitter is None else self.submitter
 
 
 class _Trail:
@@ -170,7 +177,7 @@ class Spans:
                 stream, enqueue.time, wait, row, serial, name, "queued" if start else "abandoned", details
             )
         if start:
-            stream = self.processes.home(stream, start.thread)
+            submitter, stream = self._stream_numbers[stream], self.processes.home(stream, start.thread)
             owner = serial if on_device else start.item if first.queue_kind == "loop" else 0
             row = (
                 self._row(stream, 0, first.queue)
@@ -178,7 +185,7 @@ class Spans:
                 else self._work_row(stream, start.thread, owner)
             )
             wall, category = (stop.time - start.time, "work") if stop else (0, "unfinished_work")
-            yield self._span(stream, start.time, wall, row, owner, name, category, details, -flow)
+            yield self._span(stream, start.time, wall, row, owner, name, category, details, -flow, submitter)
 
     def _samples(self, batch: Batch) -> Iterator[Span]:
         stream = batch.stream

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from profiling_spec.records import Run
 from profspec.analysis.explain.choice import peers
-from profspec.analysis.run_index import RunIndex
+from profspec.analysis.lineage import Inheritance
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import Batch, Stream
 
@@ -57,14 +57,14 @@ class Owners:
 
     def __init__(self, scope: Scope, picks: Sequence[Pick]) -> None:
         self._scope = scope
-        self._places: dict[tuple[RunIndex, int], int] = {
-            (scope.runs[pick.stream], pick.run.id): place for place, pick in enumerate(picks)
-        }
+        places = {(scope.runs[pick.stream], pick.run.id): place for place, pick in enumerate(picks)}
+        self._places = Inheritance[list[int]](
+            [], lambda around, key, _: [places[key], *around] if key in places else around
+        )
 
     def of(self, stream: Stream, run: int) -> list[int]:
         """Their places among the picks."""
-        around = self._scope.runs[stream].enclosing(run) if run else ()
-        return [self._places[key] for key in around if key in self._places]
+        return self._places.of(self._scope.runs[stream], run)
 
     def in_batch(self, batch: Batch, column: str = "run") -> dict[int, list[int]]:
         return {run: places for run in set(batch[column]) if (places := self.of(batch.stream, run))}

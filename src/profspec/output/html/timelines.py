@@ -49,7 +49,7 @@ def timeline_data(scope: Scope, windows: Windows, window: Window, room: Room) ->
     texts: dict[str, int] = {}
 
     def bar(span: Span, level: int) -> list[int]:
-        run = scope.runs[scope.streams[span.owner[0]]].state((span.details or {}).get("run", 0))
+        run = scope.runs[scope.streams[span.stream]].state((span.details or {}).get("run", 0))
         words = (span.name, span.category, run.name if run else "")
         places = (texts.setdefault(word, len(texts)) for word in words)
         return [span.start - start, span.end - span.start, level, *places, span.flow]

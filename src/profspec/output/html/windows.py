@@ -77,7 +77,7 @@ class Windows(Spans):
             touched = [w for w in self.of_picks if span.start < w.end and span.end > w.start]
             details = span.details or {}
             run = details.get("id" if span.category.endswith("run") else "run", 0)
-            owners = self._owners.of(self._scope.streams[span.owner[0]], run)
+            owners = self._owners.of(self._scope.streams[span.stream], run)
             for window in touched:
                 if window.place in owners:
                     window.own.offer(span)
