@@ -51,7 +51,7 @@ def test_the_schema_describes_every_key_and_so_does_the_manual():
 def test_the_schema_and_the_manual_list_the_families():
     *usual, others = profile_schema()["$defs"]["family"]["anyOf"]
     assert {FAMILY_BY_NAME[each["const"]]: each["description"] for each in usual} == SUMMARIES
-    assert {family_named(name) for name in others["enum"]} == set(DataFamily)
+    assert {family_named(name) for name in others["pattern"].strip("^($)").split("|")} == set(DataFamily)
     for name, family in FAMILY_BY_NAME.items():
         assert f"| {family.bit_length() - 1} | `{name}` |" in MANUAL
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -37,6 +38,7 @@ def execute(args: argparse.Namespace) -> int:
             f"no ready profile is named {args.profile!r}; {did_you_mean(args.profile, ready)}"
         )
     text = path.read_text(encoding="utf-8")
+    print(f"# yaml-language-server: $schema={_schema_path().as_uri()}")
     print(text.rstrip())
     print(
         "\n# Other keys, with their present values or an example. `profspec check` shows what a file resolves to."
@@ -46,8 +48,12 @@ def execute(args: argparse.Namespace) -> int:
     return 0
 
 
+def _schema_path() -> Path:
+    return schemas_dir() / "profile.schema.json"
+
+
 def _other_keys(present: set[str], values: dict[str, Any]) -> Iterator[str]:
-    schema = json.loads((schemas_dir() / "profile.schema.json").read_text(encoding="utf-8"))
+    schema = json.loads(_schema_path().read_text(encoding="utf-8"))
     for key, described in schema["properties"].items():
         value = values.get(key) or _EXAMPLES.get(key)
         if key in present or not value:
