@@ -86,7 +86,8 @@ budgets:
     status, output = run_pytest(
         *workers, "--profile-config", "p.yaml", "--profspec-output", "t.pspec", profile=profile
     )
-    assert status == 1 and "3 passed, 1 skipped" in output, output
+    assert status == 1 and re.match("3 passed, 1 skipped.*, 1 error in", output.splitlines()[-1]), output
+    assert "ERROR profspec - a budget is broken" in output
     assert "FAILED; 1 broken, 1 passed" in output
     assert re.search(r"test_shop.py::test_waits +[\d.]+% ", output)
     bundle = profspec.open(tmp_path / "t.pspec")

@@ -19,6 +19,7 @@ from profspec.bundle.output_file import check_output
 from profspec.capture.session import Session, plan_capture
 
 _HANDOVER = "profspec"
+_FAILURES = {"passed": None, "broken": "a budget is broken", "unknown": "a budget could not be checked"}
 _ONE_FILE = {"output.rotate_size": 0, "output.rotate_age": 0, "output.max_total": 0}
 
 
@@ -28,6 +29,7 @@ class ProfiledTests:
         self._tests: set[str] = set()
         self._bundles: list[Path] = []
         self._summary = ""
+        self._failure: str | None = None
         handover = getattr(config, "workerinput", {}).get(_HANDOVER)
         self._is_worker = handover is not None
         if handover:
@@ -92,21 +94,25 @@ class ProfiledTests:
             return
         text = io.StringIO()
         try:
-            passed = self._summarise(text)
+            self._failure = self._summarise(text)
         except ProfspecError as error:
-            passed = False
+            self._failure = str(error)
             text.write(f"error: {error}\n")
         self._summary = text.getvalue()
-        if not passed and session.exitstatus == pytest.ExitCode.OK:
+        if self._failure and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._summary:
             terminalreporter.write_sep("=", "profspec")
             terminalreporter.write_line(self._summary.strip("\n"))
+        if self._failure:  # Counted as an error, or pytest's last line would be green above a status of 1.
+            place = ("profspec", None, "profspec")
+            error = pytest.TestReport("profspec", place, {}, "failed", self._failure, "teardown")
+            terminalreporter.stats.setdefault("error", []).append(error)
 
-    def _summarise(self, text: io.StringIO) -> bool:
-        """Whether the capture worked and every budget passed."""
+    def _summarise(self, text: io.StringIO) -> str | None:
+        """What went wrong, unless the capture worked and every budget passed."""
         from profspec.analysis.budgets import check_budgets
         from profspec.analysis.explain import explain_slowest
         from profspec.bundle.reader import BundleReader
@@ -118,7 +124,7 @@ class ProfiledTests:
         if not self._captures:
             unchecked = ", so the budgets cannot pass" if self._options.budgets else ""
             text.write(f"PROFSPEC_DISABLE is set: nothing was captured{unchecked}\n")
-            return not unchecked
+            return "the budgets could not be checked" if unchecked else None
         readers = [BundleReader(path) for path in self._bundles]
         slowest = explain_slowest(readers, self._tests, self._config.option.profspec_slowest)
         print_blocks(slowest_tests.blocks(slowest), text)
@@ -142,10 +148,9 @@ class ProfiledTests:
             ],
             text,
         )
-        failed = any(
-            (stream.end or {}).get("status") == "failed" for each in readers for stream in each.streams
-        )
-        return result["verdict"] == "passed" and not failed
+        if any((stream.end or {}).get("status") == "failed" for each in readers for stream in each.streams):
+            return "the capture failed"
+        return _FAILURES[result["verdict"]]
 
 
 def _options(profile: str) -> ProfileOptions:
