@@ -109,4 +109,30 @@ def test_the_summary_is_short_and_does_not_import_rich(everything):
     code += "; print('rich' in sys.modules)"
     lines = subprocess.check_output([sys.executable, "-c", code, everything()], text=True).splitlines()
     assert "everything.pspec" in lines[0] and "INCOMPLETE" in lines[0]
-    assert len(lines) < 12 and lines[-1] == "False"
+    assert len(lines) < 13 and lines[-1] == "False"
+
+
+def summary_of(bundle, folder):
+    (folder / "app.pspec").write_bytes(bundle.finish())
+    print_summary(folder / "app.pspec", summary := io.StringIO())
+    return summary.getvalue()
+
+
+@pytest.mark.parametrize(("rate_hz", "ranked"), [(100, ["often"]), (1000, ["often", "twice"])])
+def test_the_summary_ranks_no_function_on_a_few_samples(synthetic, tmp_path, rate_hz, ranked):
+    bundle = synthetic(profile={"sampling": {"rate_hz": rate_hz}})
+    bundle.sample(["often"], 0, 300).sample(["twice"], 300, 320)
+    assert re.findall(r"(\w+) \(.* of running time", summary_of(bundle, tmp_path)) == ranked
+
+
+def test_the_summary_of_a_service_gives_its_own_wait_and_points_to_explain(synthetic, tmp_path):
+    bundle = synthetic().put(Run(1, "get", 0, 5), Run(2, "get", 10, 50))
+    bundle.sample(["lib.lifespan"], 0, 900, "awaiting", run=1).sample(["fetch"], 0, 400, "blocked", run=2)
+    text = summary_of(bundle, tmp_path)
+    assert "fetch (waiting" in text and "lifespan" not in text
+    assert text.endswith(f"profspec explain {tmp_path / 'app.pspec'}\n")
+
+
+def test_a_run_at_the_very_start_has_its_time(synthetic):
+    text = text_of(synthetic().put(Run(1, "get", 0, 9_000_000), Run(2, "get", 20_000_000, 5)).report())
+    assert re.search(r"began at +run\n +9.00 ms +0 ms +get", text)

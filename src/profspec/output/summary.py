@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from profspec.analysis.report import fill_sections
-from profspec.analysis.scope import Scope
+from profspec.analysis.scope import Scope, begin_field
 from profspec.analysis.sections import devices, functions, health, memory, ops, processes, runs
 from profspec.bundle.reader import BundleReader
 from profspec.output.terminal.health import overall, troubles
@@ -16,6 +16,8 @@ from profspec.output.text import counted, duration, encodable, printable, share,
 _QUICK_BYTES = 8 << 20
 """A larger bundle gets health alone, so that the command ends soon after its program does."""
 _TOP = 3
+_FEWEST_SAMPLES = 10
+"""A function or a wait that was seen less often may be there by chance."""
 
 
 def print_summary(path: str | os.PathLike[str], file: TextIO) -> None:
@@ -26,23 +28,33 @@ def print_summary(path: str | os.PathLike[str], file: TextIO) -> None:
         sections += [functions.Functions, runs.Runs, ops.Ops, devices.Devices, memory.Memory]
     report = fill_sections(Scope([reader]), sections)
     state = "complete" if report["health"]["complete"] else "INCOMPLETE"
-    details = [*troubles(report["health"]), *report["health"]["notes"], *_highlights(report)]
+    details = [*troubles(report["health"]), *report["health"]["notes"], *_highlights(report, reader)]
+    quoted = shlex.quote(reader.label)
     lines = [
         f"profspec: wrote {reader.label} ({', '.join([size(reader.size), state, *overall(report)])})",
         *(f"  {line}" for line in details),
-        f"  see more with: profspec report {shlex.quote(reader.label)}",
+        f"  see more with: profspec report {quoted}",
     ]
+    if any(run["count"] > 1 for run in report.get("runs", [])):
+        lines.append(f"  and why the slowest run was slow: profspec explain {quoted}")
     file.write(encodable("".join(f"{printable(line)}\n" for line in lines), getattr(file, "encoding", None)))
 
 
-def _highlights(report: dict[str, Any]) -> Iterator[str]:
+def _sampling_period_ms(reader: BundleReader) -> float:
+    rates = [begin_field(stream, "profile", "sampling", "rate_hz") for stream in reader.streams]
+    return max((1000 / rate for rate in rates if isinstance(rate, int) and rate > 0), default=0)
+
+
+def _highlights(report: dict[str, Any], reader: BundleReader) -> Iterator[str]:
+    least = _FEWEST_SAMPLES * _sampling_period_ms(reader)
     found = report.get("functions", [])
     running = sum(function["self_running_ms"] for function in found)
     for function in found[:_TOP]:
-        if (time := function["self_running_ms"]) > running / 100:
+        if (time := function["self_running_ms"]) >= least and time > running / 100:
             yield f"{duration(time):>8}  {function['name']} ({share(time, running)} of running time)"
-    for wait in report.get("waits", [])[:1]:
-        if wait["ms"] > running:
+    # A server's own tasks wait for as long as it lives, so the program's waits come first.
+    for wait in sorted(report.get("waits", []), key=lambda wait: wait["library"])[:1]:
+        if wait["ms"] >= least and wait["ms"] > running:
             yield f"{duration(wait['ms']):>8}  {wait['name']} (waiting, at line {wait['line']})"
     for run in report.get("runs", [])[:_TOP]:
         if run["count"]:

@@ -33,7 +33,7 @@ def blocks(report: Report) -> Iterator[Block]:
         _THREADS,
         time("queued", "queue_wait_ms"),
         time("join wait", "parallel_wait_ms"),
-        time("began at", "start_ms", spare=True),
+        Column("began at", _start, spare=True),
         label("run"),
         Column("", _attributes, left=True, style="dim", spare=True),
     ]
@@ -43,6 +43,10 @@ def blocks(report: Report) -> Iterator[Block]:
 
 def _mean(heading: str, key: str) -> Column:
     return Column(heading, lambda row: duration(row[key] / row["count"]) if row.get(key) else "")
+
+
+def _start(run: Row) -> str:
+    return duration(run["start_ms"]) if "start_ms" in run else ""
 
 
 def _uncounted(row: Row) -> str:
