@@ -6,6 +6,7 @@ import textwrap
 
 import hypothesis
 import pytest
+from captured import Captured
 
 import profspec
 
@@ -51,25 +52,13 @@ def pytest_collection_modifyitems(items):
 def capture():
     """`with capture("stack_samples", sampling={...}) as session:` captures into memory. Then read `session.bundle`."""
 
-    class InMemory(profspec.Session):
-        def __init__(self, *families, work_callbacks=None, **profile):
-            self.sink = profspec.MemorySink()
-            extra = {"work_callbacks": work_callbacks} if work_callbacks else {}
-            super().__init__({"data_families": list(families), **profile}, sink=self.sink, **extra)
+    class EndedAfterTheTest(Captured):
+        def __init__(self, *families, **profile):
+            super().__init__(*families, **profile)
             made.append(self)
 
-        @property
-        def bundle(self):
-            return profspec.Bundle(self.sink.data)
-
-        def records(self, kind):
-            return list(self.bundle.records(kind))
-
-        def report(self, run=None):
-            return self.bundle.report(run)
-
     made = []
-    yield InMemory
+    yield EndedAfterTheTest
     for session in made:
         with contextlib.suppress(profspec.SessionFailedError):
             session.end()

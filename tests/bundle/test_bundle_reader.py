@@ -13,7 +13,7 @@ from profiling_spec.records import RECORD_TYPES, Op, Sample
 from profspec.analysis.report import build_report
 from profspec.bundle import columns, format
 from profspec.bundle.reader import BundleReader
-from profspec.bundle.schema import columns_of, fields_of
+from profspec.bundle.schema import fields_of
 from profspec.bundle.writer import BundleWriter
 
 TEXT = st.text(st.characters(exclude_categories=()), max_size=6)
@@ -231,7 +231,8 @@ def test_an_exit_chunk_goes_to_the_stream_of_its_process():
 
 
 def test_columns_follow_the_fields():
-    assert columns_of(Sample)[2:5] == (("cpu_ns", "i"), ("stack", "k"), ("state", "s"))
+    columns = [(field.name, field.type_char) for field in fields_of(Sample).values()]
+    assert columns[2:5] == [("cpu_ns", "i"), ("stack", "k"), ("state", "s")]
 
 
 def test_the_framing_is_cheap_to_import():

@@ -5,31 +5,23 @@ import random
 
 import jsonschema
 import pytest
+from planted import Planted
 
 from profiling_spec import records as r
 from profiling_spec.loading import load
 from profiling_spec.resources import schemas_dir
 from profspec.bundle.reader import BundleReader
-from profspec.bundle.writer import BundleWriter
 
 MS = 1_000_000
 _pids = itertools.count(100)
 
 
-class Process(BundleWriter):
-    """A bundle whose true figures are the ones that the test put in."""
-
+class Process(Planted):
     def __init__(self, profile=None, **begin):
-        self.pieces, self.ids = [], itertools.count(1)
-        super().__init__(self.pieces.append)
+        self.ids = itertools.count(1)
         profile = {"data_families": ["stack_samples", "host_execution_events"]} | (profile or {})
-        usual = {"pid": next(_pids), "host": "box", "began": 0, "library_paths": ["/lib"], "profile": profile}
-        self.begin(usual | {"plan": {"families": profile["data_families"]}} | begin)
-
-    def put(self, *records):
-        for record in records:
-            self.add(record)
-        return self
+        usual = {"pid": next(_pids), "profile": profile, "plan": {"families": profile["data_families"]}}
+        super().__init__(**usual | begin)
 
     def run(self, name, ms, **fields):
         id = next(self.ids)

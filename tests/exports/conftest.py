@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from planted import Planted
 
 import profspec
 from profiling_spec import records as r
-from profspec.bundle.writer import BundleWriter
 from profspec.cli import main
 
 HERE = Path(__file__).parent
@@ -32,22 +32,13 @@ def hostile():
     return "a\"b'c;d\ne</script>[red]\x1b[2J../\0\U0001f600\ud800'); DROP TABLE op; --"
 
 
-class Written(BundleWriter):
+class Written(Planted):
     def __init__(self, path, **begin):
-        self.path, self.pieces = path, []
-        super().__init__(self.pieces.append)
-        self.begin({"pid": 41, "host": "box", "command": ["app.py"], "began": BEGAN} | begin)
+        super().__init__(**{"began": BEGAN} | begin)
+        self.path = path
 
     def at(self, ms):
         return BEGAN + round(ms * MS)
-
-    def put(self, *records):
-        for record in records:
-            self.add(record)
-        return self
-
-    def frames(self, *names):
-        return self.stack((self.function(name, "/app/app.py", 1), 5) for name in names)
 
     def sample(self, names, start, end, state="running", thread=7, **fields):
         wall = self.at(end) - self.at(start)
@@ -55,8 +46,7 @@ class Written(BundleWriter):
         return self.put(r.Sample(self.at(end), wall, cpu, self.frames(*names), state, thread, **fields))
 
     def finish(self):
-        self.end({"time": self.at(1000), "status": "ok"})
-        self.path.write_bytes(b"".join(self.pieces))
+        self.path.write_bytes(super().finish(time=self.at(1000)))
         return self.path
 
 

@@ -2,39 +2,18 @@ import json
 import re
 
 import pytest
+from planted import Planted
 
 from profiling_spec import records as r
-from profspec.bundle.writer import BundleWriter
 from profspec.cli import main
 
 MS = 1_000_000
 MIB = 1 << 20
 
 
-class Planted(BundleWriter):
-    """A bundle whose true figures are the ones that the test put in."""
-
-    def __init__(self, pid=41, **begin):
-        self.pieces = []
-        super().__init__(self.pieces.append)
-        self.begin(
-            {"pid": pid, "host": "box", "command": ["app.py"], "began": 0, "library_paths": ["/lib"]} | begin
-        )
-
-    def put(self, *records):
-        for record in records:
-            self.add(record)
-        return self
-
-    def path(self, names):
-        """`names` is outermost first. A name that starts with `lib.` is library code."""
-        files = {name: "/lib/lib.py" if name.startswith("lib.") else "/app/app.py" for name in names}
-        return self.stack([(self.function(name, files[name], 1), 5) for name in names])
-
-    def sample(self, names, start_ms, end_ms, state="running", thread=1, **fields):
-        wall = round((end_ms - start_ms) * MS)
-        cpu = wall if state == "running" else 0
-        return self.put(r.Sample(round(end_ms * MS), wall, cpu, self.path(names), state, thread, **fields))
+class Drawn(Planted):
+    def sample(self, *what, thread=1, **fields):
+        return super().sample(*what, thread=thread, **fields)
 
     def item(self, item, function, run, enqueued_ms, start_ms, stop_ms):
         events = (("enqueue", enqueued_ms, 1), ("start", start_ms, 2), ("stop", stop_ms, 2))
@@ -43,20 +22,19 @@ class Planted(BundleWriter):
         return self
 
     def save(self, path):
-        self.end({"time": 2000 * MS, "status": "ok"})
-        path.write_bytes(b"".join(self.pieces))
+        path.write_bytes(self.finish(time=2000 * MS))
         return str(path)
 
 
 @pytest.fixture
 def planted():
-    return Planted
+    return Drawn
 
 
 @pytest.fixture
 def shop(tmp_path):
     """Ten runs of `view`, of which the last queues for 400 ms behind `export`, and a little of everything else."""
-    bundle = Planted().put(r.Thread(1, "main"), r.Thread(2, "worker"), r.Thread(3, "batch"))
+    bundle = Drawn().put(r.Thread(1, "main"), r.Thread(2, "worker"), r.Thread(3, "batch"))
     for id in range(1, 10):
         bundle.put(r.Run(id, "view", id * 10 * MS, 10 * MS, thread=1, cpu_ns=10 * MS))
         bundle.sample(["app.main", "app.view"], id * 10, id * 10 + 10, run=id)
@@ -71,7 +49,7 @@ def shop(tmp_path):
     bundle.sample(["app.main", "app.view"], 650, 700, run=12)
     bundle.put(r.Op("render", 660 * MS, 2 * MS, id=1, thread=1, run=12))
     bundle.put(r.Dispatch("blur", 610 * MS, 30 * MS, api="opencl", device_ordinal=0, queue_ordinal=0, run=10))
-    big, small = bundle.path(["app.main", "app.load"]), bundle.path(["app.main", "app.view"])
+    big, small = bundle.frames("app.main", "app.load"), bundle.frames("app.main", "app.view")
     bundle.put(r.MemorySite(big, 6 * MIB, 6 * MIB, 1, 1), r.MemorySite(small, 2 * MIB, 0, 1))
     bundle.put(r.RunMemorySite(small, MIB, run=10))
     bundle.put(

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import profspec
-from profiling_spec.records import AllocatorStatistics, MemoryLevel, MemorySite
-from profspec.analysis.memory import bytes_by_stack, memory_over_time
+from profiling_spec.records import AllocatorStatistics, MemorySite
+from profspec.analysis.memory import bytes_by_stack
 from profspec.analysis.report import build_report
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import BundleReader
@@ -83,16 +83,13 @@ def test_without_the_family_there_is_no_section(capture):
     assert "memory" not in session.report()
 
 
-def test_bytes_by_stack_and_memory_over_time_agree_with_the_peak(service):
+def test_bytes_by_stack_and_memory_levels_agree_with_the_peak(service):
     peak = profspec.Bundle(service).report()["memory"]["peak_requested_bytes"]
     scope = Scope([BundleReader(service)])
     assert sum(stack.peak_bytes for stack in bytes_by_stack(scope)) == peak
-    for most in (2, 1000):
-        (points,) = memory_over_time(scope, most).values()
-        assert len(points) <= most
-        assert max(point.highest_requested_bytes for point in points) == peak
-        assert [point.time for point in points] == sorted(point.time for point in points)
-        assert points[-1].requested_bytes == sum(stack.leaked_bytes for stack in bytes_by_stack(scope))
+    levels = sorted(profspec.Bundle(service).records("memory_level"), key=lambda level: level.time)
+    assert max(level.highest_requested_bytes for level in levels) == peak
+    assert levels[-1].requested_bytes == sum(stack.leaked_bytes for stack in bytes_by_stack(scope))
 
 
 def written(rows, peak=1):
@@ -101,7 +98,6 @@ def written(rows, peak=1):
     writer.begin({})
     for index in range(rows):
         writer.add(MemorySite(0, 100, 100, peak=index))
-        writer.add(MemoryLevel(index, 0, 0, 100))
         if index % 1000 == 999:
             writer.flush()
     writer.add(AllocatorStatistics(rows, "total", peak_requested_bytes=peak))
@@ -120,7 +116,7 @@ def test_reading_takes_no_more_memory_for_more_records():
         tracemalloc.start()
         try:
             scope = Scope([reader])
-            assert bytes_by_stack(scope) and memory_over_time(scope, 10)
+            assert bytes_by_stack(scope)
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

@@ -1,39 +1,14 @@
 import pytest
+from planted import Planted
 
 from profiling_spec import records as r
 from profspec.analysis.report import build_report
 from profspec.bundle.reader import BundleReader
-from profspec.bundle.writer import BundleWriter
 
 MS = 1_000_000
 
 
-class Synthetic(BundleWriter):
-    """A bundle whose true figures are the ones that the test put in."""
-
-    def __init__(self, **begin):
-        self.pieces = []
-        super().__init__(self.pieces.append)
-        usual = {"pid": 41, "host": "box", "command": ["app.py"], "began": 0, "library_paths": ["/lib"]}
-        self.begin(usual | begin)
-
-    def put(self, *records):
-        for record in records:
-            self.add(record)
-        return self
-
-    def sample(self, names, start_ms, end_ms, state="running", line=5, **fields):
-        """`names` is outermost first. A name that starts with `lib.` is library code."""
-        files = {name: "/lib/lib.py" if name.startswith("lib.") else "/app/app.py" for name in names}
-        stack = self.stack([(self.function(name, files[name], 1), line) for name in names])
-        wall = round((end_ms - start_ms) * MS)
-        cpu = wall if state in ("running", "native") else 0
-        return self.put(r.Sample(round(end_ms * MS), wall, cpu, stack, state, **fields))
-
-    def finish(self, **end):
-        self.end({"time": 1000 * MS, "status": "ok"} | end)
-        return b"".join(self.pieces)
-
+class Synthetic(Planted):
     def report(self, run=None, **end):
         return build_report([BundleReader(self.finish(**end))], run)
 

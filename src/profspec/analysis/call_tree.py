@@ -10,6 +10,8 @@ from profspec.bundle.reader import LOST, Stream
 
 GAPS = ("<cut>", LOST)
 """Stand for frames that are not known."""
+NO_PYTHON = "<native thread>"
+"""Stands for the empty stack."""
 _CHILD_BEGINS = "multiprocessing.process.BaseProcess._bootstrap"
 """A forked worker keeps the frames that started it above this one, and never returns to them."""
 
@@ -71,7 +73,7 @@ class CallTree:
             stack = parent
         site = sites[stack]
         for frame, (function, line) in reversed(unplaced.items()):
-            code = self._code(stream, function)
+            code = self.code(stream, function)
             if code not in site.node.children:
                 site.node.children[code] = Node(code, site.node)
             own = (code, line) if not code.library else None if code.name == _CHILD_BEGINS else site.own
@@ -93,7 +95,7 @@ class CallTree:
                     open_calls[node.code] -= 1
                     yield node, not open_calls[node.code]
 
-    def _code(self, stream: Stream, id: int) -> Code:
+    def code(self, stream: Stream, id: int) -> Code:
         if (stream, id) not in self._codes:
             function = stream.function(id)
             folders = tuple(

@@ -1,12 +1,10 @@
-"""Host memory by stack and over time, as plain values for reports, exports and comparisons."""
+"""Host memory by stack, as plain values for reports, exports and comparisons."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import attrs
 
-from profiling_spec.records import MemoryLevel
 from profspec.analysis.lineage import outermost
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import Batch, Stream
@@ -124,46 +122,3 @@ def bytes_by_stack(scope: Scope) -> list[StackBytes]:
         for stream, stacks in sums.items()
         for stack, figures in stacks.items()
     ]
-
-
-def memory_over_time(scope: Scope, most: int = 1000) -> dict[Stream, list[MemoryLevel]]:
-    """Each whole process's memory, in at most `most` points. Points that are merged keep their highest figures."""
-    series: dict[Stream, _Series] = defaultdict(lambda: _Series(max(2, most)))
-    for batch in scope.batches("memory_level"):
-        for level in batch.records():
-            series[batch.stream].add(level)
-    return {stream: list(points.in_order()) for stream, points in series.items()}
-
-
-class _Series:
-    def __init__(self, most: int) -> None:
-        self._most = most
-        self._width = 1
-        self._points: dict[int, MemoryLevel] = {}
-
-    def add(self, level: MemoryLevel) -> None:
-        self._put(level)
-        while len(self._points) > self._most:
-            points, self._points = self._points, {}
-            self._width *= 2
-            for point in points.values():
-                self._put(point)
-
-    def _put(self, level: MemoryLevel) -> None:
-        place = level.time // self._width
-        self._points[place] = _merged(self._points[place], level) if place in self._points else level
-
-    def in_order(self) -> Iterator[MemoryLevel]:
-        return (self._points[place] for place in sorted(self._points))
-
-
-def _merged(one: MemoryLevel, other: MemoryLevel) -> MemoryLevel:
-    def highest(name: str) -> int | None:
-        return max((v for v in (getattr(one, name), getattr(other, name)) if v is not None), default=None)
-
-    return attrs.evolve(
-        one if one.time > other.time else other,
-        highest_requested_bytes=max(one.highest_requested_bytes, other.highest_requested_bytes),
-        held_bytes=highest("held_bytes"),
-        resident_bytes=highest("resident_bytes"),
-    )

@@ -36,8 +36,8 @@ class _JoinedReader(BundleReader):
         super().__init__(b"")
         self.path, self.label = self._pieces[-1].path, f"{self._pieces[-1].label} and its earlier pieces"
 
-    def _open(self) -> BinaryIO:
-        return io.BufferedReader(_Concatenation([(piece._open, piece.size) for piece in self._pieces]))
+    def open_file(self) -> BinaryIO:
+        return io.BufferedReader(_Concatenation([(piece.open_file, piece.size) for piece in self._pieces]))
 
 
 class _Concatenation(io.RawIOBase):

@@ -241,7 +241,7 @@ class BundleReader:
             self._data, self.label = bytes(source), "the data"
         else:
             self.path, self.label = Path(source).absolute(), os.fspath(source)
-        with self._open() as file:
+        with self.open_file() as file:
             self.size = file.seek(0, os.SEEK_END)
             self._rows_left = limits.FREE_ROWS + limits.ROWS_PER_BYTE * self.size
             try:
@@ -263,7 +263,7 @@ class BundleReader:
         batches = self.batches() if kind is None else self.batches(kind)
         return (record for batch in batches for record in batch.records())
 
-    def _open(self) -> BinaryIO:
+    def open_file(self) -> BinaryIO:
         if self._data is None:
             assert self.path is not None
             try:
@@ -352,7 +352,7 @@ class BundleReader:
     def _batches(self, wanted: frozenset[str]) -> Iterator[Batch]:
         defined: dict[tuple[int, str], set[int]] = {}
         places = [place for place in self._places if not wanted.isdisjoint(place.kinds)]
-        with self._open() as file:
+        with self.open_file() as file:
             for offset, stream, _ in tracked(places, "Reading", len(places)):
                 chunk = read_chunk(file, offset, self.size)
                 if chunk is None or chunk.stream != stream.id:

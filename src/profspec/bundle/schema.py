@@ -59,8 +59,3 @@ def _fields(record_class: type) -> dict[str, Field]:
 def fields_of(record_class: type) -> dict[str, Field]:
     """The fields by name, in the order of the class."""
     return _fields(record_class)
-
-
-def columns_of(record_class: type) -> tuple[tuple[str, str], ...]:
-    """Each column's name and type character. Attributes are a `t` column of JSON, in which "" means None."""
-    return tuple((field.name, field.type_char) for field in fields_of(record_class).values())

@@ -6,7 +6,8 @@ import sys
 from typing import TYPE_CHECKING
 
 from profiling_spec.errors import OutputError, ProfspecError
-from profspec.output.exports import FORMATS, WEIGHTS, exporter
+from profspec.output.exports import FORMATS, exporter
+from profspec.output.layout.weights import WEIGHTS
 
 if TYPE_CHECKING:
     from profspec.analysis.scope import Scope

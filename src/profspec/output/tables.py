@@ -12,7 +12,7 @@ from profiling_spec.records import RECORD_TYPES
 from profspec.analysis.scope import Scope, begin_field
 from profspec.bundle.reader import Batch, Stream
 from profspec.bundle.schema import Field, fields_of
-from profspec.output.exports._names import Names, unicode_only
+from profspec.output.names import Names, unicode_only
 
 _INTEGER, _TEXT = pyarrow.int64(), pyarrow.string()
 _TEXTS = pyarrow.list_(_TEXT)

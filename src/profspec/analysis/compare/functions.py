@@ -1,41 +1,22 @@
 """The time of each sampled function in each trial, and its change against the rest of its own process."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from operator import add, sub
 
-from profspec.analysis.call_tree import GAPS, CallTree, Code, Node
-from profspec.analysis.compare.estimates import Estimate, logarithms, mean
+from profspec.analysis.call_tree import GAPS, Code, Node
+from profspec.analysis.compare.estimates import Estimate, logarithms
 from profspec.analysis.compare.figures import GATING_SHARE, Figure
 from profspec.analysis.compare.pace import steady_parts
-from profspec.analysis.compare.trials import Trial, did_the_same_work
-from profspec.analysis.explain.costs import without_comprehension
-from profspec.analysis.lineage import outermost as outermost_run
-from profspec.bundle.reader import Stream
+from profspec.analysis.compare.stacks import TreeByName, run_weights, timed_stacks
+from profspec.analysis.compare.trials import Trial
 
 _LISTED_SHARE = 0.01
 _PART_SHARE = 0.02
 _SAME = 0.02
-_RUNNING, _WAITING = ("running", "native"), ("blocked", "awaiting")
 
 _Times = list[float]
 """Milliseconds in each trial, those of the base first."""
-
-
-class _TreeByName(CallTree):
-    """Between versions, lines move and so does the checkout. Only names last."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.latest: dict[str, Code] = {}
-        self._merged: dict[str, Code] = {}
-
-    def _code(self, stream: Stream, id: int) -> Code:
-        code = super()._code(stream, id)
-        name = without_comprehension(code.name)
-        if name == code.name or name not in self.latest:
-            self.latest[name] = code
-        return self._merged.setdefault(name, Code(name, "", 0, code.library))
 
 
 class _Sums:
@@ -56,11 +37,11 @@ class _Sums:
 
 
 def functions(base: Sequence[Trial], new: Sequence[Trial]) -> list[Figure]:
-    trials, bases, tree = [*base, *new], len(base), _TreeByName()
+    trials, bases, tree = [*base, *new], len(base), TreeByName()
     cpu: dict[Node, _Times] = defaultdict(lambda: [0.0] * len(trials))
     time: dict[Node, _Times] = defaultdict(lambda: [0.0] * len(trials))
-    for place, (trial, weights) in enumerate(zip(trials, _weights(base, new), strict=True)):
-        for node, running, ms in _stacks(trial, weights, tree):
+    for place, (trial, weights) in enumerate(zip(trials, run_weights(base, new), strict=True)):
+        for node, running, ms in timed_stacks(trial, weights, tree):
             time[node][place] += ms
             cpu[node][place] += ms * running
     order = list(tree.bottom_up())
@@ -92,47 +73,6 @@ def functions(base: Sequence[Trial], new: Sequence[Trial]) -> list[Figure]:
             )
         )
     return figures
-
-
-def _weights(base: Sequence[Trial], new: Sequence[Trial]) -> list[dict[str | None, float]]:
-    """What scales each trial to the base's mix of runs, by the name of the outermost run. None is outside any."""
-    trials = [*base, *new]
-    if did_the_same_work(trials):
-        return [dict.fromkeys([None, *trials[0].runs], 1.0)] * len(trials)
-    common = [name for name in trials[0].runs if all(trial.detailed_runs[name] for trial in trials)]
-    mix = {name: mean([trial.runs[name] for trial in base]) for name in common}
-    return [{name: count / trial.detailed_runs[name] for name, count in mix.items()} for trial in trials]
-
-
-def _stacks(
-    trial: Trial, weights: dict[str | None, float], tree: CallTree
-) -> Iterator[tuple[Node, bool, float]]:
-    """CPU time while a stack ran, which leaves out what other processes took from it, and wall time while it waited."""
-    wall: Counter[tuple[Stream, int, str, str | None]] = Counter()
-    cpu: Counter[tuple[Stream, int, str, str | None]] = Counter()
-    roots, discarded = outermost_run(), outermost_run(lambda state: state.discarded)
-    for batch in trial.scope.batches("sample"):
-        index, names = trial.scope.runs[batch.stream], dict[int, str | None]()
-        for run in set(batch["run"]):
-            if not discarded.of(index, run):
-                home, id = roots.of(index, run) or (index, 0)
-                root = home.state(id)
-                names[run] = root.name if root and root.finished else None
-        for stack, state, run, wall_ns, cpu_ns in batch.rows("stack", "state", "run", "wall_ns", "cpu_ns"):
-            if stack and run in names:
-                key = batch.stream, stack, state, names[run]
-                wall[key] += wall_ns
-                cpu[key] += cpu_ns
-    knows_cpu = any(cpu.values())
-    for key, wall_ns in wall.items():
-        stream, stack, state, name = key
-        if name in weights:
-            site, scale = tree.site(stream, stack), weights[name] / 1e6
-            if state in _WAITING:
-                if site.own or name is not None:  # Else it is an idle worker.
-                    yield site.node, False, wall_ns * scale
-            elif knows_cpu or state in _RUNNING:
-                yield site.node, True, (cpu[key] if knows_cpu else wall_ns) * scale
 
 
 def _steady_nodes(cpu: dict[Node, _Times], whole: _Times, bases: int) -> list[Node]:

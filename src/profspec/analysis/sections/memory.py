@@ -7,14 +7,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from profiling_spec.records import AllocatorStatistics
-from profspec.analysis.call_tree import CallTree
+from profspec.analysis.call_tree import NO_PYTHON, CallTree
 from profspec.analysis.leaks import Leftovers
 from profspec.analysis.memory import CountedRuns, StackBytes, bytes_by_stack
 from profspec.analysis.memory_spans import SpanSums
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import Batch, Stream
 
-_NO_PYTHON = "<native thread>"
 _PEAKS = ("peak_requested_bytes", "peak_in_use_bytes", "peak_held_bytes")
 _ADDED = ("bytes_requested_in_use", "bytes_in_use", "bytes_held", "allocations", "frees")
 _SITE_SUMS = ("allocated_bytes", "leaked_bytes", "allocations", "frees", "padding_bytes", "untouched_bytes")
@@ -111,7 +110,7 @@ class Memory:
         """The innermost line of the program's own code, or else the innermost of all."""
         site = self._tree.site(stream, stack)
         code, line = site.own or (site.node.code, site.line)
-        return _Line(code.name or _NO_PYTHON, code.file, line)
+        return _Line(code.name or NO_PYTHON, code.file, line)
 
     def _sites(self, stacks: list[StackBytes], stride: int) -> list[dict[str, Any]]:
         lines: dict[_Line, list[StackBytes]] = defaultdict(list)

@@ -29,8 +29,9 @@ void origin_release(Origin *origin) {
     origin->run = NULL;
 }
 
-bool try_delivery(void) { return !pthread_mutex_trylock(&delivery_lock); }
-void end_delivery(void) { pthread_mutex_unlock(&delivery_lock); }
+// Whoever holds this may wait for a sink, so the program's threads only ever try for it.
+static bool try_delivery(void) { return !pthread_mutex_trylock(&delivery_lock); }
+static void end_delivery(void) { pthread_mutex_unlock(&delivery_lock); }
 
 void listeners_collect(Api api) {
     if (!try_delivery()) return;

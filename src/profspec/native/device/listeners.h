@@ -60,10 +60,6 @@ extern _Atomic int64_t families_wanted[API_COUNT];
 Origin origin_here(void);
 void origin_release(Origin *origin);
 
-// Whoever holds this may wait for a sink, so the program's threads only ever try for it.
-bool try_delivery(void);
-void end_delivery(void);
-
 // With the delivery lock.
 void deliver(const Command *command);
 void deliver_abandoned(const Command *command);  // It failed, and never ran.

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 from profspec.analysis.scope import Scope
-from profspec.output.exports._lanes import VIEWER_DEPTH, Lane, edges
-from profspec.output.exports._names import Names, c_string
 from profspec.output.exports._omissions import omissions
-from profspec.output.exports._series import SERIES_KINDS, points
-from profspec.output.exports._spans import SPAN_KINDS, Spans
+from profspec.output.layout.lanes import VIEWER_DEPTH, Lane, edges
+from profspec.output.layout.series import SERIES_KINDS, points
+from profspec.output.layout.spans import SPAN_KINDS, Spans
+from profspec.output.names import Names, c_string
 
 _FIRST_SPARE_TID = 1 << 30
 _DEEPEST_DETAIL = 8

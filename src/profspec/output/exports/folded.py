@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 from profspec.analysis.scope import Scope
-from profspec.output.exports import WEIGHTS
-from profspec.output.exports._names import Names
-from profspec.output.exports._stacks import Stacks, chosen_weight, single_weight_notes
+from profspec.output.exports._weight_choice import chosen_weight, single_weight_notes
+from profspec.output.layout.stacks import Stacks
+from profspec.output.layout.weights import WEIGHTS
+from profspec.output.names import Names
 from profspec.output.text import printable
 
 

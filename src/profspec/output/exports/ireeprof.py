@@ -12,10 +12,10 @@ from profspec.bundle import ireeprof as layout
 from profspec.bundle.ireeprof import Layout, MemoryChange, Operation, RecordType
 from profspec.bundle.reader import Batch, Stream
 from profspec.bundle.sorting import in_order
-from profspec.output.exports._names import Names
 from profspec.output.exports._omissions import omissions
-from profspec.output.exports._processes import Processes
-from profspec.output.exports._spans import DEVICE_KINDS, device_label
+from profspec.output.layout.processes import Processes
+from profspec.output.layout.spans import DEVICE_KINDS, device_label
+from profspec.output.names import Names
 from profspec.output.text import printable
 
 _SESSION = 1

@@ -7,13 +7,13 @@ from collections.abc import Hashable, Sequence
 from typing import Any, BinaryIO
 
 from profspec.analysis.scope import Scope
-from profspec.output.exports._lanes import VIEWER_DEPTH, Lane, edges
-from profspec.output.exports._names import Names, c_string
 from profspec.output.exports._omissions import omissions
-from profspec.output.exports._processes import Process
 from profspec.output.exports._protobuf import double, fixed64, integer, message, string
-from profspec.output.exports._series import SERIES_KINDS, Series, points
-from profspec.output.exports._spans import SPAN_KINDS, Span, Spans
+from profspec.output.layout.lanes import VIEWER_DEPTH, Lane, edges
+from profspec.output.layout.processes import Process
+from profspec.output.layout.series import SERIES_KINDS, Series, points
+from profspec.output.layout.spans import SPAN_KINDS, Span, Spans
+from profspec.output.names import Names, c_string
 
 _BEGIN, _END, _INSTANT, _COUNTER = (integer(9, type) for type in (1, 2, 3, 4))
 _REALTIME, _MONOTONIC, _BOOTTIME = 1, 3, 6

@@ -8,11 +8,12 @@ from typing import BinaryIO
 from profspec.analysis.report import fill_sections
 from profspec.analysis.scope import Scope, begin_field
 from profspec.analysis.sections.processes import Processes
-from profspec.output.exports import WEIGHTS
-from profspec.output.exports._names import Names
 from profspec.output.exports._omissions import omissions
 from profspec.output.exports._protobuf import integer, message, packed, string
-from profspec.output.exports._stacks import Place, Stacks, captured_weights, chosen_weight
+from profspec.output.exports._weight_choice import captured_weights, chosen_weight
+from profspec.output.layout.stacks import Place, Stacks
+from profspec.output.layout.weights import WEIGHTS
+from profspec.output.names import Names
 from profspec.output.text import printable
 
 _TYPE_NAMES = {

@@ -7,9 +7,11 @@ from typing import BinaryIO
 
 from profiling_spec.errors import ProfspecError
 from profspec.analysis.scope import Scope
-from profspec.output.exports import FORMATS, WEIGHTS
-from profspec.output.exports._names import Names
-from profspec.output.exports._stacks import Stacks, chosen_weight, single_weight_notes
+from profspec.output.exports import FORMATS
+from profspec.output.exports._weight_choice import chosen_weight, single_weight_notes
+from profspec.output.layout.stacks import Stacks
+from profspec.output.layout.weights import WEIGHTS
+from profspec.output.names import Names
 from profspec.output.text import printable
 
 _Function = tuple[str, int, str]

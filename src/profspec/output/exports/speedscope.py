@@ -12,18 +12,13 @@ from typing import Any, BinaryIO
 from profspec import __version__
 from profspec.analysis.scope import Scope
 from profspec.bundle.sorting import in_order
-from profspec.output.exports import WEIGHTS
-from profspec.output.exports._lanes import edges
 from profspec.output.exports._omissions import omissions, present_kinds
-from profspec.output.exports._processes import Process, Processes
-from profspec.output.exports._spans import DEVICE_KINDS, Spans
-from profspec.output.exports._stacks import (
-    Place,
-    Stacks,
-    captured_weights,
-    chosen_weight,
-    single_weight_notes,
-)
+from profspec.output.exports._weight_choice import captured_weights, chosen_weight, single_weight_notes
+from profspec.output.layout.lanes import edges
+from profspec.output.layout.processes import Process, Processes
+from profspec.output.layout.spans import DEVICE_KINDS, Spans
+from profspec.output.layout.stacks import Place, Stacks
+from profspec.output.layout.weights import WEIGHTS
 
 _SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 _EVENT_KINDS = ("run", "region", "op", "call", *DEVICE_KINDS)

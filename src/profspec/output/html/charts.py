@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from profspec.analysis.scope import Scope
-from profspec.output.exports._processes import Processes
-from profspec.output.exports._series import Series, points
 from profspec.output.html.room import Room
+from profspec.output.layout.processes import Processes
+from profspec.output.layout.series import Series, points
 
 _MOST_POINTS = 600
 _MOST_CHARTS = 60

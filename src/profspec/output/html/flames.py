@@ -6,14 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from profspec.analysis.call_tree import CallTree, Code, Node
+from profspec.analysis.call_tree import NO_PYTHON, CallTree, Code, Node
 from profspec.analysis.memory import bytes_by_stack
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import Stream
-from profspec.output.exports import WEIGHTS
-from profspec.output.exports._stacks import _NO_PYTHON, Stacks
 from profspec.output.html.picks import Owners, Pick
 from profspec.output.html.room import Room
+from profspec.output.layout.stacks import Stacks
+from profspec.output.layout.weights import WEIGHTS
 from profspec.output.terminal.blocks import place
 
 Weighed = dict[str, Counter[Node]]
@@ -34,7 +34,7 @@ def weigh(
     each: list[Weighed] = [defaultdict(Counter) for _ in picks]
 
     def node(stream: Stream, stack: int) -> Node:
-        return tree.site(stream, stack).node if stack else _child(tree.root, Code(_NO_PYTHON, "", 0, False))
+        return tree.site(stream, stack).node if stack else _child(tree.root, Code(NO_PYTHON, "", 0, False))
 
     for batch in scope.batches("sample"):
         owned = owners.in_batch(batch)

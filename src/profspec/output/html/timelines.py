@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 from profspec.analysis.scope import Scope
-from profspec.output.exports._lanes import Lane, edges
-from profspec.output.exports._spans import Row, Span
 from profspec.output.html.room import Room
 from profspec.output.html.windows import Window, Windows
+from profspec.output.layout.lanes import Lane, edges
+from profspec.output.layout.spans import Row, Span
 from profspec.output.text import counted, duration
 
 _MOST_TRACKS = 100

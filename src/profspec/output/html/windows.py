@@ -11,8 +11,8 @@ from operator import add, sub
 from profspec.analysis.call_tree import CallTree
 from profspec.analysis.scope import Scope, begin_field
 from profspec.bundle.reader import Batch, Stream
-from profspec.output.exports._spans import SPAN_KINDS, Span, Spans
 from profspec.output.html.picks import Owners, Pick
+from profspec.output.layout.spans import SPAN_KINDS, Span, Spans
 
 _KINDS = tuple(kind for kind in SPAN_KINDS if kind != "line")
 _MOST_IN_WHOLE, _MOST_OWN, _MOST_OTHERS = 20_000, 3_000, 600
@@ -77,7 +77,7 @@ class Windows(Spans):
             touched = [w for w in self.of_picks if span.start < w.end and span.end > w.start]
             details = span.details or {}
             run = details.get("id" if span.category.endswith("run") else "run", 0)
-            owners = self._owners.of(self._scope.streams[span.stream], run)
+            owners = self._owners.of(self.scope.streams[span.stream], run)
             for window in touched:
                 if window.place in owners:
                     window.own.offer(span)
@@ -92,11 +92,11 @@ class Windows(Spans):
         track = self.rows[span.row].name
         return track != "awaiting" and bool(run or not (track == "tasks" or span.category == "blocked"))
 
-    def _host_work(self, batch: Batch) -> Iterator[Span]:
-        return super()._host_work(wanted) if len(wanted := self._long_enough(batch)) else iter(())
+    def host_work(self, batch: Batch) -> Iterator[Span]:
+        return super().host_work(wanted) if len(wanted := self._long_enough(batch)) else iter(())
 
-    def _device_work(self, batch: Batch) -> Iterator[Span]:
-        return super()._device_work(wanted) if len(wanted := self._long_enough(batch)) else iter(())
+    def device_work(self, batch: Batch) -> Iterator[Span]:
+        return super().device_work(wanted) if len(wanted := self._long_enough(batch)) else iter(())
 
     def _long_enough(self, batch: Batch) -> Batch:
         """Making a span costs fifty times as much as comparing its length."""
@@ -119,7 +119,7 @@ class Windows(Spans):
             ]
         return batch.where(mask)
 
-    def _samples(self, batch: Batch) -> Iterator[Span]:
+    def samples(self, batch: Batch) -> Iterator[Span]:
         """One bar a thread or task, named for the program's own innermost function. Stacks are the flame graph's."""
         stream, stretches, shift = batch.stream, self._stretches, self.processes[batch.stream].shift
         sites = {stack: self._tree.site(stream, stack) for stack in set(batch["stack"])}
@@ -147,8 +147,8 @@ class Windows(Spans):
         self, key: tuple[Stream, int, int], what: tuple[int, str, str], start: int, end: int
     ) -> Span:
         (stream, thread, task), (run, state, name) = key, what
-        row = self._row(stream, thread, "awaiting" if state == "awaiting" else "samples")
-        return self._span(stream, start, end - start, row, task, name or state, state, {"run": run})
+        row = self.row(stream, thread, "awaiting" if state == "awaiting" else "samples")
+        return self.span(stream, start, end - start, row, task, name or state, state, {"run": run})
 
     def _last_stretches(self) -> Iterator[Span]:
         while self._stretches:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from profspec.bundle.sorting import in_order
-from profspec.output.exports._spans import Span
+from profspec.output.layout.spans import Span
 
 VIEWER_DEPTH = 250
 """Perfetto drops what is nested much deeper, so a stack goes on in a further lane."""

@@ -4,17 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from profiling_spec.errors import BundleError, ProfspecError
+from profiling_spec.errors import BundleError
+from profspec.analysis.call_tree import NO_PYTHON
 from profspec.analysis.memory import bytes_by_stack
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import Stream
-from profspec.output.exports import WEIGHTS
-from profspec.output.exports._lanes import Lane, edges
-from profspec.output.exports._omissions import omissions, present_kinds
-from profspec.output.exports._processes import Processes
-from profspec.output.exports._spans import Spans, device_label
-
-_NO_PYTHON = "<native thread>"
+from profspec.output.layout.lanes import Lane, edges
+from profspec.output.layout.processes import Processes
+from profspec.output.layout.spans import Spans, device_label
+from profspec.output.layout.weights import WEIGHTS
 
 Labels = tuple[tuple[str, str], ...]
 
@@ -24,30 +22,6 @@ class Place(NamedTuple):
     file: str = ""
     first_line: int = 0
     line: int = 0
-
-
-def captured_weights(scope: Scope, among: Iterable[str] = WEIGHTS) -> list[str]:
-    present = present_kinds(scope)
-    return [weight for weight in among if present.intersection(WEIGHTS[weight].kinds)]
-
-
-def chosen_weight(scope: Scope, weight: str | None, among: Iterable[str] = WEIGHTS) -> str:
-    """An empty file would read as "nothing took any time", so a weight that was not captured is refused."""
-    captured = captured_weights(scope, among)
-    if captured and weight in (None, *captured):
-        return weight or captured[0]
-    kinds = dict.fromkeys(kind for name in ([weight] if weight else among) for kind in WEIGHTS[name].kinds)
-    remedy = f"--weight can be {', '.join(captured)}" if captured else "`profspec report` shows what there is"
-    raise ProfspecError(f"nothing to export: the bundles have no record of {', '.join(kinds)}; {remedy}")
-
-
-def single_weight_notes(scope: Scope, weight: str, among: Iterable[str] = WEIGHTS) -> list[str]:
-    others = [name for name in captured_weights(scope, among) if name != weight]
-    choice = f"; --weight can also be {', '.join(others)}" if others else ""
-    return [
-        f"the file holds one weight, {WEIGHTS[weight].summary}{choice}",
-        *omissions(scope, WEIGHTS[weight].kinds),
-    ]
 
 
 class Stacks:
@@ -152,7 +126,7 @@ class Stacks:
 
     def _memory(self) -> None:
         for site in bytes_by_stack(self._scope):
-            node = self.node(site.stream, site.stack) or self._child(0, Place(_NO_PYTHON))
+            node = self.node(site.stream, site.stack) or self._child(0, Place(NO_PYTHON))
             self.sums[node, ()].update(
                 allocated=site.allocated_bytes,
                 allocations=site.allocations,

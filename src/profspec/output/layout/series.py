@@ -9,8 +9,8 @@ from profiling_spec.records import IN_A_WORKER
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import LOST, Batch, Stream
 from profspec.bundle.sorting import in_order
-from profspec.output.exports._processes import Process, Processes
-from profspec.output.exports._spans import device_label
+from profspec.output.layout.processes import Process, Processes
+from profspec.output.layout.spans import device_label
 
 _HOST_KINDS = ("metric_sample", "counter_range", "counter_sample", "memory_level")
 SERIES_KINDS = (*_HOST_KINDS, "device_memory_event")

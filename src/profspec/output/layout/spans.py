@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from profiling_spec.records import QueueEvent
 from profspec.analysis.scope import Scope
 from profspec.bundle.reader import Batch, Stream
-from profspec.output.exports._processes import Process, Processes
+from profspec.output.layout.processes import Process, Processes
 
 DEVICE_KINDS = ("command_buffer_launch", "dispatch", "device_queue_event")
 SPAN_KINDS = ("run", "region", "op", "call", "line", "sample", "queue_event", *DEVICE_KINDS)
@@ -55,10 +55,12 @@ class _Trail:
 
 
 class Spans:
+    """A subclass may draw a kind of record its own way: see `host_work`, `device_work` and `samples`."""
+
     def __init__(self, scope: Scope, kinds: Sequence[str] = SPAN_KINDS, flows: bool = True) -> None:
         self.processes = Processes(scope)
         self.rows: list[Row] = []
-        self._scope, self._kinds, self._with_flows = scope, kinds, flows
+        self.scope, self._kinds, self._with_flows = scope, kinds, flows
         self._row_numbers: dict[Row, int] = {}
         self._stream_numbers = {stream: number for number, stream in enumerate(scope.streams)}
         self._serial = itertools.count(1)
@@ -72,10 +74,10 @@ class Spans:
 
     def __iter__(self) -> Iterator[Span]:
         """In no order, except that of two spans with the same times and category, the outer comes later."""
-        readers = {"sample": self._samples, "queue_event": self._queue_events, "line": self._lines}
-        readers |= dict.fromkeys(DEVICE_KINDS, self._device_work)
-        for batch in self._scope.batches(*self._kinds):
-            yield from readers.get(batch.kind, self._host_work)(batch)
+        readers = {"sample": self.samples, "queue_event": self._queue_events, "line": self._lines}
+        readers |= dict.fromkeys(DEVICE_KINDS, self.device_work)
+        for batch in self.scope.batches(*self._kinds):
+            yield from readers.get(batch.kind, self.host_work)(batch)
         for (stream, *_), events in self._items.items():
             yield from self._item(stream, events)
         yield from self._close_trails()
@@ -86,7 +88,7 @@ class Spans:
         owner = self.processes.thread_name(process, thread) if thread or not name else ""
         return ": ".join(filter(None, (owner, name))) + (f" #{lane + 1}" if lane else "")
 
-    def _row(self, stream: Stream, thread: int = 0, name: str = "") -> int:
+    def row(self, stream: Stream, thread: int = 0, name: str = "") -> int:
         row = Row(self.processes[stream], thread, name)
         if row not in self._row_numbers:
             self._row_numbers[row] = len(self.rows)
@@ -94,13 +96,13 @@ class Spans:
         return self._row_numbers[row]
 
     def _work_row(self, stream: Stream, thread: int, task: int) -> int:
-        return self._row(stream, thread, "tasks" if task else "")
+        return self.row(stream, thread, "tasks" if task else "")
 
-    def _span(self, stream: Stream, start: int, wall: int, row: int, owner: int, *rest: Any) -> Span:
+    def span(self, stream: Stream, start: int, wall: int, row: int, owner: int, *rest: Any) -> Span:
         start += self.processes[stream].shift
         return Span(start, start + max(0, wall), row, (self._stream_numbers[stream], owner), *rest)
 
-    def _host_work(self, batch: Batch) -> Iterator[Span]:
+    def host_work(self, batch: Batch) -> Iterator[Span]:
         stream, kind, walls = batch.stream, batch.kind, batch["wall_ns"]
         categories: Iterable[str] = [kind] * len(batch)
         details = _details(batch)
@@ -123,15 +125,15 @@ class Spans:
         tasks = batch["task"] if kind in ("run", "op") else [0] * len(batch)
         columns = (starts, walls, batch["thread"], tasks, names, categories, details)
         for start, wall, thread, task, *rest in zip(*columns, strict=True):
-            yield self._span(stream, start, wall, self._work_row(stream, thread, task), task, *rest)
+            yield self.span(stream, start, wall, self._work_row(stream, thread, task), task, *rest)
 
     def _lines(self, batch: Batch) -> Iterator[Span]:
         stream = batch.stream
         for function, line, end, wall, thread in batch.rows("function", "line", "end", "wall_ns", "thread"):
             name = f"{stream.function(function).name}:{line}"
-            yield self._span(stream, end - wall, wall, self._row(stream, thread, "lines"), 0, name, "line")
+            yield self.span(stream, end - wall, wall, self.row(stream, thread, "lines"), 0, name, "line")
 
-    def _device_work(self, batch: Batch) -> Iterator[Span]:
+    def device_work(self, batch: Batch) -> Iterator[Span]:
         stream, launches = batch.stream, batch.kind == "command_buffer_launch"
         for work, details in zip(batch.records(), _details(batch), strict=True):
             place = device_label(work.api, work.device_ordinal)
@@ -141,11 +143,11 @@ class Spans:
                 place += f" queue {work.queue_ordinal}"
             flow = next(self._serial) if self._with_flows and work.enqueued is not None else 0
             if flow:
-                time, row = _before(work.enqueued, work.start), self._row(stream, work.thread)
-                yield self._span(stream, time, 0, row, 0, f"enqueue {work.name}", "enqueue", None, flow)
-            row = self._row(stream, 0, f"{place} launches" if launches else place)
+                time, row = _before(work.enqueued, work.start), self.row(stream, work.thread)
+                yield self.span(stream, time, 0, row, 0, f"enqueue {work.name}", "enqueue", None, flow)
+            row = self.row(stream, 0, f"{place} launches" if launches else place)
             owner = next(self._serial)
-            yield self._span(
+            yield self.span(
                 stream, work.start, work.wall_ns, row, owner, work.name, batch.kind, details, -flow
             )
 
@@ -169,38 +171,36 @@ class Spans:
         flow = serial if drawn and start else 0
         if enqueue and drawn:
             time = _before(enqueue.time, start.time) if start else enqueue.time
-            row = self._row(stream, enqueue.thread)
-            yield self._span(stream, time, 0, row, 0, f"enqueue {name}", "enqueue", details, flow)
+            row = self.row(stream, enqueue.thread)
+            yield self.span(stream, time, 0, row, 0, f"enqueue {name}", "enqueue", details, flow)
         if enqueue and (leaving := start or abandon):
-            row, wait = self._row(stream, 0, f"waiting in {first.queue}"), leaving.time - enqueue.time
-            yield self._span(
+            row, wait = self.row(stream, 0, f"waiting in {first.queue}"), leaving.time - enqueue.time
+            yield self.span(
                 stream, enqueue.time, wait, row, serial, name, "queued" if start else "abandoned", details
             )
         if start:
             submitter, stream = self._stream_numbers[stream], self.processes.home(stream, start.thread)
             owner = serial if on_device else start.item if first.queue_kind == "loop" else 0
             row = (
-                self._row(stream, 0, first.queue)
-                if on_device
-                else self._work_row(stream, start.thread, owner)
+                self.row(stream, 0, first.queue) if on_device else self._work_row(stream, start.thread, owner)
             )
             wall, category = (stop.time - start.time, "work") if stop else (0, "unfinished_work")
-            yield self._span(stream, start.time, wall, row, owner, name, category, details, -flow, submitter)
+            yield self.span(stream, start.time, wall, row, owner, name, category, details, -flow, submitter)
 
-    def _samples(self, batch: Batch) -> Iterator[Span]:
+    def samples(self, batch: Batch) -> Iterator[Span]:
         stream = batch.stream
         paths = {id: [function for function, _ in stream.stack(id)] for id in set(batch["stack"])}
         for end, wall, stack, state, thread, task in batch.rows(
             "time", "wall_ns", "stack", "state", "thread", "task"
         ):
             if state == "awaiting":
-                trail = self._trail(stream, self._row(stream, thread, "awaiting tasks"), task, "stack")
+                trail = self._trail(stream, self.row(stream, thread, "awaiting tasks"), task, "stack")
                 yield from self._extend(trail, paths[stack], end - wall, end)
                 continue
-            trail = self._trail(stream, self._row(stream, thread, "state"), 0, "state")
+            trail = self._trail(stream, self.row(stream, thread, "state"), 0, "state")
             yield from self._extend(trail, [state], end - wall, end)
             if state != "idle":
-                trail = self._trail(stream, self._row(stream, thread, "stacks"), 0, "stack")
+                trail = self._trail(stream, self.row(stream, thread, "stacks"), 0, "stack")
                 yield from self._extend(trail, paths[stack], end - wall, end)
         if len(self._trails) > _MOST_OPEN_STACKS:
             yield from self._close_trails()
@@ -221,7 +221,7 @@ class Spans:
         while len(trail.open) > kept:
             frame, since = trail.open.pop()
             name = frame if isinstance(frame, str) else frame.name
-            yield self._span(
+            yield self.span(
                 trail.stream, since, trail.end - since, trail.row, trail.owner, name, trail.category
             )
         trail.open += [(frame, start) for frame in path[kept:]]

@@ -4,9 +4,10 @@ import profspec
 class Captured(profspec.Session):
     """A session in memory."""
 
-    def __init__(self, backend, families, sink=None, **profile):
+    def __init__(self, *families, sink=None, work_callbacks=None, **profile):
         self.sink = sink or profspec.MemorySink()
-        super().__init__({"data_families": list(families), "backends": [backend], **profile}, sink=self.sink)
+        extra = {"work_callbacks": work_callbacks} if work_callbacks else {}
+        super().__init__({"data_families": list(families), **profile}, sink=self.sink, **extra)
 
     @property
     def bundle(self):

@@ -1,0 +1,1 @@
+"""Records as the spans, series and stacks that both the exports and the HTML page draw."""
