@@ -1,4 +1,7 @@
-"""Sums and percentiles of durations, in bounded memory."""
+"""Sums and percentiles of durations, in bounded memory.
+
+ddsketch and hdrhistogram take one value a call, at four times the cost or more, and round even a handful of values.
+"""
 
 import math
 import struct

@@ -1,4 +1,7 @@
-"""Sorts more rows than memory holds. Records are written when they end, and viewers want them as they start."""
+"""Sorts more rows than memory holds. Records are written when they end, and viewers want them as they start.
+
+DuckDB could, but it is an extra, and the timeline exports work without it.
+"""
 
 import gc
 import heapq

@@ -1,4 +1,4 @@
-"""Prints the rows of a query as they come."""
+"""Prints the rows of a query as they come. A table of rich's would hold them all before it printed one."""
 
 import csv
 import itertools

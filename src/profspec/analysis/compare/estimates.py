@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from statistics import geometric_mean
+from statistics import fmean, geometric_mean
 from typing import Self
 
 import attrs
@@ -30,7 +30,7 @@ def _within(t: float, freedom: int) -> float:
 
 @functools.lru_cache(maxsize=4096)
 def critical_t(tail: float, freedom: int) -> float:
-    """The value that Student's t exceeds with the chance `tail`."""
+    """The value that Student's t exceeds with the chance `tail`. It is all that SciPy, at 200 MB, would be for."""
     low, high = 0.0, math.pi / 2
     for _ in range(50):
         angle = (low + high) / 2
@@ -41,17 +41,13 @@ def critical_t(tail: float, freedom: int) -> float:
     return math.tan(high)
 
 
-def mean(values: Sequence[float]) -> float:
-    return math.fsum(values) / len(values)
-
-
 def logarithms(values: Sequence[float], bases: int) -> list[float]:
     """Where a value is 0, the logarithm's tangent at each side's mean stands in, so plain means are compared."""
     if min(values) > 0:
         return list(map(math.log, values))
     logs = []
     for side in (values[:bases], values[bases:]):
-        if (middle := mean(side)) > 0:
+        if (middle := fmean(side)) > 0:
             logs += [math.log(middle) + value / middle - 1 for value in side]
         else:
             logs += [math.log(max(map(abs, values)) * _FLOOR or 1)] * len(side)
@@ -62,7 +58,7 @@ def typical(base: Sequence[float], new: Sequence[float]) -> tuple[float, float]:
     """The means whose ratio is the measured change: geometric ones, unless a value is 0."""
     if min(*base, *new) > 0:
         return geometric_mean(base), geometric_mean(new)
-    return mean(base), mean(new)
+    return fmean(base), fmean(new)
 
 
 @attrs.frozen
@@ -76,7 +72,7 @@ class Estimate:
     def of(cls, logs: Sequence[float], bases: int) -> Self:
         """`logs` has a value for each process, those of the base first."""
         base, new = logs[:bases], logs[bases:]
-        return cls(mean(new) - mean(base), (_variance(base), _variance(new)), (len(base), len(new)))
+        return cls(fmean(new) - fmean(base), (_variance(base), _variance(new)), (len(base), len(new)))
 
     @property
     def error(self) -> float:
@@ -117,5 +113,5 @@ class Estimate:
 
 
 def _variance(values: Sequence[float]) -> float:
-    middle = mean(values)
+    middle = fmean(values)
     return math.fsum((value - middle) ** 2 for value in values) / max(1, len(values) - 1)

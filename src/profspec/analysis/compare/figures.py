@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import attrs
 
-from profspec.analysis.compare.estimates import Estimate, logarithms, mean
+from profspec.analysis.compare.estimates import Estimate, logarithms
 from profspec.analysis.compare.trials import Trial, did_the_same_work
 
 GATING_SHARE = 0.05
@@ -50,7 +51,7 @@ def runs(base: Sequence[Trial], new: Sequence[Trial]) -> list[Figure]:
 
 def ops(base: Sequence[Trial], new: Sequence[Trial]) -> list[Figure]:
     trials = [*base, *new]
-    wall = mean([trial.report.get("wall_ms", 0) for trial in base])
+    wall = fmean([trial.report.get("wall_ms", 0) for trial in base])
     # Where there are no samples, the traced calls are the functions.
     traced = not any(
         trial.scope.captured("stack_samples")
@@ -61,7 +62,7 @@ def ops(base: Sequence[Trial], new: Sequence[Trial]) -> list[Figure]:
     figures = []
     for figure in _paired(base, new, _op_means):
         figure = _weighed(figure, base, False)
-        holds_enough = mean(figure.base) * figure.weight >= GATING_SHARE * wall
+        holds_enough = fmean(figure.base) * figure.weight >= GATING_SHARE * wall
         figures.append(
             attrs.evolve(figure, gates=traced and figure.identity["of"] == "call" and holds_enough)
         )
@@ -93,7 +94,7 @@ def _paired(base: Sequence[Trial], new: Sequence[Trial], values: Callable[[Trial
 
 def _weighed(figure: Figure, base: Sequence[Trial], gates: bool) -> Figure:
     """A mean ranks by what it adds up to."""
-    count = mean([trial.counts[figure.identity["of"] == "run", figure.identity["name"]] for trial in base])
+    count = fmean([trial.counts[figure.identity["of"] == "run", figure.identity["name"]] for trial in base])
     return attrs.evolve(figure, weight=count, gates=gates)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from operator import sub
 from typing import TypeVar
 
-from profspec.analysis.compare.estimates import Estimate, logarithms, mean
+from profspec.analysis.compare.estimates import Estimate, logarithms
 
 _LEAST_ERROR = 0.015
 _MOST_VOTES = 4
@@ -45,7 +45,7 @@ def steady_parts(parts: Mapping[_K, Sequence[float]], bases: int) -> set[_K]:
 
     def support(common: float) -> float:
         # Parts often change together, as under a caller that does less, so many count for no more than a few.
-        agreement = mean([math.log1p(odds_of_steady(key, common)) for key in shifts])
+        agreement = statistics.fmean([math.log1p(odds_of_steady(key, common)) for key in shifts])
         return agreement * min(len(shifts), _MOST_VOTES) + math.log(_density(common / drift))
 
     plausible = [shift for shift in shifts.values() if abs(shift) <= _MOST_DRIFT * drift]
@@ -61,5 +61,5 @@ def _density(t: float) -> float:
 
 
 def _centred(values: Sequence[float]) -> list[float]:
-    middle = mean(values)
+    middle = statistics.fmean(values)
     return [value - middle for value in values]

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from profspec.analysis.call_tree import CallTree, Code, Node
-from profspec.analysis.compare.estimates import mean
 from profspec.analysis.compare.trials import Trial, did_the_same_work, trials_of
 from profspec.analysis.explain.costs import without_comprehension
 from profspec.analysis.lineage import outermost
@@ -35,7 +35,7 @@ def run_weights(base: Sequence[Trial], new: Sequence[Trial]) -> list[dict[str | 
     if did_the_same_work(trials):
         return [dict.fromkeys([None, *trials[0].runs], 1.0)] * len(trials)
     common = [name for name in trials[0].runs if all(trial.detailed_runs[name] for trial in trials)]
-    mix = {name: mean([trial.runs[name] for trial in base]) for name in common}
+    mix = {name: fmean([trial.runs[name] for trial in base]) for name in common}
     return [{name: count / trial.detailed_runs[name] for name, count in mix.items()} for trial in trials]
 
 

@@ -1,4 +1,7 @@
-"""Streams the events of a Chrome trace, the JSON that ONNX Runtime and PyTorch also write."""
+"""Streams the events of a Chrome trace, the JSON that ONNX Runtime and PyTorch also write.
+
+ijson refuses what real traces hold: NaN, raw control characters in names, and ids of 64 unsigned bits.
+"""
 
 import codecs
 import contextlib

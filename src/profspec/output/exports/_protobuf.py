@@ -1,4 +1,7 @@
-"""The few lines of Protocol Buffers' wire format that writing needs, so that the base install can export."""
+"""The few lines of Protocol Buffers' wire format that writing needs.
+
+The protobuf package is no quicker, and its generated code would constrain its version in the program's environment.
+"""
 
 import struct
 from collections.abc import Iterable
