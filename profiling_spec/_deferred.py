@@ -1,8 +1,8 @@
-"""Frozen attrs classes that are built on first use. Building one takes most of a millisecond."""
+"""Frozen value classes that are built on first use."""
 
 from typing import Any
 
-import attrs
+from profiling_spec.values import frozen
 
 
 class DeferredClasses:
@@ -13,7 +13,7 @@ class DeferredClasses:
         self._drafts: dict[str, type] = {}
 
     def frozen(self, draft: type) -> type:
-        """In the place of `attrs.frozen`."""
+        """In the place of `values.frozen`."""
         self._drafts[draft.__name__] = draft
         return draft
 
@@ -31,7 +31,7 @@ class DeferredClasses:
                 key: value for key, value in vars(draft).items() if key not in ("__dict__", "__weakref__")
             }
             # Of two threads that build it at once, both get the first one's.
-            self._namespace.setdefault(name, attrs.frozen(type(name, bases, body)))
+            self._namespace.setdefault(name, frozen(type(name, bases, body)))
         return self._namespace[name]
 
     def names(self) -> list[str]:

@@ -4,18 +4,17 @@ import json
 import os
 from pathlib import Path
 
-import attrs
-
 from profiling_spec._tree import Node, merged
 from profiling_spec.errors import InvalidProfileError, Problem
 from profiling_spec.resources import configs_dir
 from profiling_spec.suggest import nearest
+from profiling_spec.values import frozen
 
 MAX_BYTES = 256 * 1024
 MAX_FILES = 16
 
 
-@attrs.frozen
+@frozen
 class ProfileFile:
     path: str
     ready: bool = False

@@ -4,8 +4,6 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import attrs
-
 from profiling_spec._keys import child_key, origin_in
 from profiling_spec._schema import Schema, key_schemas, kind_of, profile_schema
 from profiling_spec._tree import Node
@@ -14,6 +12,7 @@ from profiling_spec.errors import Problem
 from profiling_spec.families import FAMILY_BY_NAME, FLAG_BY_NAME, canonical_name
 from profiling_spec.suggest import did_you_mean, nearest
 from profiling_spec.switches import FALSE_WORDS, TRUE_WORDS
+from profiling_spec.values import frozen
 
 _QUANTITIES = {
     "integer": ({}, "a whole number", "write it as in 10"),
@@ -27,7 +26,7 @@ _MASKS: dict[str, tuple[str, Mapping[str, int]]] = {
 }
 
 
-@attrs.frozen
+@frozen
 class Reading:
     profile: dict[str, Any]
     """Plain values in their usual spelling. A key that was reset is absent, and a wrong value is None."""

@@ -4,18 +4,17 @@ import os
 from collections.abc import Callable, Mapping, Set
 from typing import Any
 
-import attrs
-
 from profiling_spec._keys import child_key
 from profiling_spec.errors import InvalidProfileError, Problem
 from profiling_spec.filters import CaptureFilter
 from profiling_spec.options import CounterSet
+from profiling_spec.values import as_dict, frozen
 
 MAX_DEPTH = 32
 MAX_VALUES = 10_000
 
 
-@attrs.frozen
+@frozen
 class Node:
     value: Any
     """A dict or a list of nodes, a scalar, or None, which resets a key."""
@@ -54,7 +53,7 @@ def from_python(value: object, origin_of: Callable[[str], str], key: str = "") -
         origin = origin_of(key)
         check_limits(depth, values, origin)
         if isinstance(value, CaptureFilter | CounterSet):
-            value = attrs.asdict(value)
+            value = as_dict(value)
         elif isinstance(value, Set):
             value = sorted(value, key=str)
         elif isinstance(value, os.PathLike):

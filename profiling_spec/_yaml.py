@@ -9,12 +9,12 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import attrs
 import yaml
 
 from profiling_spec._keys import child_key
 from profiling_spec._tree import Node, check_limits
 from profiling_spec.errors import InvalidProfileError, Problem
+from profiling_spec.values import evolve, frozen
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 # Long text counts as several values, or aliases of it could expand to gigabytes.
@@ -86,7 +86,7 @@ def _syntax_problem(
     return Problem(key, reason, remedy, origin_at(number + 1), line[:80])
 
 
-@attrs.frozen
+@frozen
 class _Anchored:
     node: Node
     values: int
@@ -182,7 +182,7 @@ class _Composer:
                 reason = f"this key is repeated; it was first given at {entries[name].origin}"
                 self._problems.append(Problem(path, reason, "keep one of them", origin))
             else:
-                entries[name] = attrs.evolve(node, origin=origin)
+                entries[name] = evolve(node, origin=origin)
         return inherited | entries
 
 

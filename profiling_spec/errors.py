@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-import attrs
+from profiling_spec.values import frozen
 
 
 class ProfspecError(Exception):
@@ -14,7 +14,7 @@ def _printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-@attrs.frozen
+@frozen
 class Problem:
     """One thing that is wrong with a profile, or that this machine cannot do for it."""
 

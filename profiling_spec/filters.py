@@ -3,7 +3,7 @@
 import functools
 import re
 
-import attrs
+from profiling_spec.values import as_dict, frozen
 
 
 @functools.lru_cache(maxsize=256)
@@ -22,7 +22,7 @@ def glob_matches(pattern: str, name: str) -> bool:
     return _compiled(pattern).fullmatch(name) is not None
 
 
-@attrs.frozen
+@frozen
 class CaptureFilter:
     """A predicate that is not None is active, and an op must match all the active ones."""
 
@@ -34,9 +34,7 @@ class CaptureFilter:
 
     @property
     def active_predicates(self) -> tuple[str, ...]:
-        return tuple(
-            field.name for field in attrs.fields(CaptureFilter) if getattr(self, field.name) is not None
-        )
+        return tuple(name for name, value in as_dict(self).items() if value is not None)
 
     def matches(
         self,

@@ -7,8 +7,6 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
-import attrs
-
 from profiling_spec._frozen import FrozenMap, thaw
 from profiling_spec._keys import origin_in
 from profiling_spec._units import DURATION, SIZE, with_unit
@@ -23,6 +21,7 @@ from profiling_spec.families import (
 )
 from profiling_spec.filters import CaptureFilter
 from profiling_spec.suggest import did_you_mean
+from profiling_spec.values import as_dict, field, frozen
 
 DEFAULT_BACKENDS = ("cpu", "memory")
 METRIC_UNITS = {"wall": "ns", "cpu": "ns", "queue_wait": "ns", "count": "count", "peak_memory": "bytes"}
@@ -66,47 +65,47 @@ def _spelt_out(mask: int, bits: Mapping[str, int]) -> list[str] | int:
     return names if len(names) == mask.bit_count() else int(mask)
 
 
-@attrs.frozen
+@frozen
 class CounterSet:
     name: str
-    counters: tuple[str, ...] = attrs.field(converter=_names)
+    counters: tuple[str, ...] = field(converter=_names)
 
 
-@attrs.frozen
+@frozen
 class Sampling:
     rate_hz: int = 1000
 
 
-@attrs.frozen
+@frozen
 class Tracing:
     python_calls: bool = False
 
 
-@attrs.frozen
+@frozen
 class Memory:
     sample_bytes: int = 512 * 1024
     """0 records every allocation."""
 
 
-@attrs.frozen
+@frozen
 class Metrics:
     interval_ns: int = 100_000_000
     """Also the length of a counter range."""
 
 
-@attrs.frozen
+@frozen
 class Runs:
     one_in: int = 1
     skip_first: int = 0
     slower_than_ns: int = 0
 
 
-@attrs.frozen
+@frozen
 class Processes:
     children: bool = True
 
 
-@attrs.frozen
+@frozen
 class Output:
     path: str = "{program}-{time}-{pid}.pspec"
     buffer_bytes: int = 8 * 1024 * 1024
@@ -117,16 +116,16 @@ class Output:
     """0, here and for the two before, means no such limit."""
 
 
-@attrs.frozen
+@frozen
 class Budget:
     """A limit on the runs, or on the ops, whose names match a pattern. Exactly one of the two is set."""
 
     run: str | None = None
     op: str | None = None
     metric: str = "wall"
-    statistic: str = attrs.field()
+    statistic: str = field()
     max: float = 0
-    unit: str = attrs.field()
+    unit: str = field()
     """What `max` is in: `ns`, `bytes` or `count`. For a counter it is as written, and `count` if bare."""
 
     @statistic.default
@@ -152,6 +151,10 @@ def _budgets(budgets: Iterable[Budget | Mapping[str, Any]]) -> tuple[Budget, ...
     return tuple(Budget(**item) if isinstance(item, Mapping) else item for item in budgets)
 
 
+def _plain(value: Any) -> Any:
+    return thaw(value) if isinstance(value, Mapping) else as_dict(value)
+
+
 def _requests(families: DataFamily) -> property:
     return property(lambda options: bool(options.data_families & families))
 
@@ -168,7 +171,7 @@ _SECTIONS = {
 }
 
 
-@attrs.frozen(kw_only=True)
+@frozen(kw_only=True)
 class ProfileOptions:
     """What to capture. `load` makes these; ones built or evolved in Python are validated when they are used.
 
@@ -176,25 +179,25 @@ class ProfileOptions:
     """
 
     name: str = ""
-    data_families: DataFamily = attrs.field(default=DataFamily(0), converter=_families)
-    flags: ProfileFlag = attrs.field(default=ProfileFlag(0), converter=_flags)
-    backends: tuple[str, ...] = attrs.field(default=DEFAULT_BACKENDS, converter=_names)
+    data_families: DataFamily = field(default=DataFamily(0), converter=_families)
+    flags: ProfileFlag = field(default=ProfileFlag(0), converter=_flags)
+    backends: tuple[str, ...] = field(default=DEFAULT_BACKENDS, converter=_names)
     backends_named: bool = False
     """False when `backends` is the default, whose members may serve nothing."""
-    capture_filter: CaptureFilter = attrs.Factory(CaptureFilter)
-    counter_sets: tuple[CounterSet, ...] = attrs.field(default=(), converter=_counter_sets)
-    sampling: Sampling = attrs.Factory(Sampling)
-    tracing: Tracing = attrs.Factory(Tracing)
-    memory: Memory = attrs.Factory(Memory)
-    metrics: Metrics = attrs.Factory(Metrics)
-    runs: Runs = attrs.Factory(Runs)
-    processes: Processes = attrs.Factory(Processes)
-    output: Output = attrs.Factory(Output)
-    budgets: tuple[Budget, ...] = attrs.field(default=(), converter=_budgets)
-    plugins: Mapping[str, Any] = attrs.field(factory=dict, converter=FrozenMap)
+    capture_filter: CaptureFilter = field(factory=CaptureFilter)
+    counter_sets: tuple[CounterSet, ...] = field(default=(), converter=_counter_sets)
+    sampling: Sampling = field(factory=Sampling)
+    tracing: Tracing = field(factory=Tracing)
+    memory: Memory = field(factory=Memory)
+    metrics: Metrics = field(factory=Metrics)
+    runs: Runs = field(factory=Runs)
+    processes: Processes = field(factory=Processes)
+    output: Output = field(factory=Output)
+    budgets: tuple[Budget, ...] = field(default=(), converter=_budgets)
+    plugins: Mapping[str, Any] = field(factory=dict, converter=FrozenMap)
     # Neither is an argument, so `attrs.evolve` gives options that are validated anew.
-    _origins: Mapping[str, str] = attrs.field(default=FrozenMap({}), init=False, eq=False, repr=False)
-    _validated: bool = attrs.field(default=False, init=False, eq=False, repr=False)
+    _origins: Mapping[str, str] = field(default=FrozenMap({}), init=False, eq=False, repr=False)
+    _validated: bool = field(default=False, init=False, eq=False, repr=False)
 
     requests_queue_events = _requests(DataFamily.QUEUE_EVENTS)
     requests_host_execution_events = _requests(DataFamily.HOST_EXECUTION_EVENTS)
@@ -247,12 +250,14 @@ class ProfileOptions:
             "data_families": _spelt_out(self.data_families, FAMILY_BY_NAME),
             "flags": _spelt_out(self.flags, FLAG_BY_NAME),
             **({"backends": list(self.backends)} if self.backends_named else {}),
-            "capture_filter": attrs.asdict(self.capture_filter, filter=lambda _, value: value is not None),
+            "capture_filter": {
+                name: getattr(self.capture_filter, name) for name in self.capture_filter.active_predicates
+            },
             "counter_sets": [
                 {"name": item.name, "counters": list(item.counters)} for item in self.counter_sets
             ],
-            "sampling": attrs.asdict(self.sampling),
-            "tracing": attrs.asdict(self.tracing),
+            "sampling": as_dict(self.sampling),
+            "tracing": as_dict(self.tracing),
             "memory": {"sample_bytes": with_unit(self.memory.sample_bytes, SIZE)},
             "metrics": {"interval": with_unit(self.metrics.interval_ns, DURATION)},
             "runs": {
@@ -260,7 +265,7 @@ class ProfileOptions:
                 "skip_first": self.runs.skip_first,
                 "slower_than": with_unit(self.runs.slower_than_ns, DURATION),
             },
-            "processes": attrs.asdict(self.processes),
+            "processes": as_dict(self.processes),
             "output": {
                 "path": self.output.path,
                 "buffer": with_unit(self.output.buffer_bytes, SIZE),
@@ -275,7 +280,7 @@ class ProfileOptions:
 
     def to_json(self) -> str:
         """These options for another process, with their origins."""
-        return json.dumps(attrs.asdict(self), default=thaw, separators=(",", ":"))
+        return json.dumps(self, default=_plain, separators=(",", ":"))
 
     @classmethod
     def from_json(cls, text: str) -> Self:

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
-import attrs
-
 from profiling_spec.errors import Problem
 from profiling_spec.families import DataFamily
 from profiling_spec.options import ProfileOptions
+from profiling_spec.values import field, frozen
 
 
 def _names(names: Iterable[str]) -> frozenset[str]:
@@ -18,21 +17,21 @@ def _producers(producers: Iterable["Producer"]) -> tuple["Producer", ...]:
     return tuple(producers)
 
 
-@attrs.frozen
+@frozen
 class Capabilities:
     """What a producer offers on a machine that has all it needs."""
 
     families: DataFamily
-    predicates: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
+    predicates: frozenset[str] = field(default=frozenset(), converter=_names)
     """The `capture_filter` keys that its ops can satisfy."""
-    counters: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
-    settings: frozenset[str] = attrs.field(default=frozenset(), converter=_names)
+    counters: frozenset[str] = field(default=frozenset(), converter=_names)
+    settings: frozenset[str] = field(default=frozenset(), converter=_names)
     """Switches, such as `tracing.python_calls`, of which one must be on for this producer to be planned."""
-    counter_summaries: Mapping[str, str] = attrs.field(factory=dict, hash=False, kw_only=True)
+    counter_summaries: Mapping[str, str] = field(factory=dict, hash=False, kw_only=True)
     """A few words on each counter, for `profspec list counters`."""
 
 
-@attrs.frozen
+@frozen
 class Assignment:
     """One producer's part of a plan."""
 
@@ -154,14 +153,14 @@ class CommandContext(Protocol):
         """During `collect`: add a process to the bundle. What is left out is that of the command itself."""
 
 
-@attrs.frozen
+@frozen
 class CommandCapture:
     """How to make a command record itself, and how to fetch what it recorded."""
 
     collect: Callable[[], None]
     """Called once the command has ended, however it did. If it opens no process, the producer did not attach.
     If it raises, the capture fails with that message."""
-    environment: Mapping[str, str] = attrs.field(factory=dict, hash=False)
+    environment: Mapping[str, str] = field(factory=dict, hash=False)
     """Variables to set for the command."""
     arguments: Sequence[str] = ()
     """Arguments to put right after the command's first word."""
@@ -177,14 +176,14 @@ class CommandProducer(Producer, Protocol):
         """Called in the launcher before the command starts. None leaves the command alone. Raising refuses it."""
 
 
-@attrs.frozen
+@frozen
 class Backend:
     """The object that an entry point of the group `profspec.backends` names."""
 
     name: str
     summary: str
-    producers: Sequence[Producer] = attrs.field(converter=_producers)
-    lightweight_families: DataFamily = DataFamily(0)  # noqa: RUF009
+    producers: Sequence[Producer] = field(converter=_producers)
+    lightweight_families: DataFamily = DataFamily(0)
     """What the flag `lightweight_statistics` adds for this backend."""
     settings_schema: Mapping[str, Any] | None = None
     """A JSON Schema for this backend's entry under `plugins`."""

@@ -25,7 +25,7 @@ _CLASS_NAMES: dict[str, str] = {}
 # A profiled program writes few of these from Python, and should not wait for the rest to be built.
 _classes = DeferredClasses(globals())
 if TYPE_CHECKING:
-    from attrs import frozen
+    from profiling_spec.values import frozen
 else:
     frozen, __dir__ = _classes.frozen, _classes.names
 

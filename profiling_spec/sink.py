@@ -2,10 +2,10 @@
 
 from typing import Protocol
 
-import attrs
+from profiling_spec.values import frozen
 
 
-@attrs.frozen
+@frozen
 class SessionInfo:
     """What a sink learns before the first chunk."""
 
@@ -16,7 +16,7 @@ class SessionInfo:
     began_unix_ns: int
 
 
-@attrs.frozen
+@frozen
 class SessionStatus:
     """How a session ended."""
 

@@ -5,9 +5,8 @@ import types
 import typing
 from typing import Any
 
-import attrs
-
 from profiling_spec.records import Attributes, FunctionId, StackId, Text
+from profiling_spec.values import MISSING, defaults, frozen
 
 _TYPE_CHARS: dict[Any, str] = {
     int: "i",
@@ -22,7 +21,7 @@ _TYPE_CHARS: dict[Any, str] = {
 _ZEROS: dict[str, Any] = {"i": 0, "f": 0, "k": 0, "d": 0.0, "s": "", "t": ""}
 
 
-@attrs.frozen
+@frozen
 class Field:
     name: str
     type_char: str
@@ -41,18 +40,17 @@ class Field:
 def _fields(record_class: type) -> dict[str, Field]:
     hints = typing.get_type_hints(record_class)
     fields = {}
-    for field in attrs.fields(record_class):
-        annotation = hints[field.name]
+    for name, default in defaults(record_class).items():
+        annotation = hints[name]
         optional = types.NoneType in typing.get_args(annotation)
         if optional and annotation != Attributes:
             annotation = next(arg for arg in typing.get_args(annotation) if arg is not types.NoneType)
         type_char = _TYPE_CHARS.get(annotation)
         if type_char is None or (optional and type_char in "st" and annotation != Attributes):
-            raise TypeError(f"{record_class.__name__}.{field.name}: no column can hold {hints[field.name]}")
-        default = field.default
-        if default is attrs.NOTHING:
+            raise TypeError(f"{record_class.__name__}.{name}: no column can hold {hints[name]}")
+        if default is MISSING:
             default = None if optional else _ZEROS[type_char]
-        fields[field.name] = Field(field.name, type_char, annotation, optional, default)
+        fields[name] = Field(name, type_char, annotation, optional, default)
     return fields
 
 

@@ -1,17 +1,15 @@
 """Decides, before anything starts, which producer serves which selection; or refuses, naming every problem."""
 
-import functools
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
-
-import attrs
 
 from profiling_spec.errors import Problem, UnsupportedSelectionError
 from profiling_spec.families import COUNTED, FILTERED, DataFamily, family_names
 from profiling_spec.options import ProfileOptions
 from profiling_spec.producer import Assignment, Backend, Producer
 from profiling_spec.suggest import nearest
+from profiling_spec.values import evolve, field, frozen
 from profspec.capture.registry import BrokenBackendError, backend_names, load_backend
 from profspec.capture.selection import SEE_BACKENDS, Selected, check_plugins, select_backends
 
@@ -29,26 +27,29 @@ _SWITCHES = {"tracing.python_calls": DataFamily.HOST_EXECUTION_EVENTS}
 _HOST_BACKEND = "cpu"
 
 
-@attrs.frozen
+@frozen
 class Step:
     backend: str
     producer: Producer
     assignment: Assignment
 
 
-@attrs.frozen
+@frozen
 class Plan:
     options: ProfileOptions
     families: DataFamily = _NONE
     """All that are captured, the implied ones included."""
-    implied: Mapping[str, str] = attrs.Factory(dict)
+    implied: Mapping[str, str] = field(factory=dict)
     """For the name of each family that the profile does not list, why it was added."""
     steps: tuple[Step, ...] = ()
+    _description: dict[str, Any] = field(factory=dict, init=False, eq=False, repr=False)
 
-    @functools.cached_property
+    @property
     def description(self) -> Mapping[str, Any]:
         """The profile and the plan, as a bundle begins with them."""
-        return {"profile": self.options.to_mapping(), "plan": self.to_json()}
+        if not self._description:
+            self._description.update(profile=self.options.to_mapping(), plan=self.to_json())
+        return self._description
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -65,7 +66,7 @@ class Plan:
         }
 
 
-@attrs.frozen
+@frozen
 class _Need:
     """A family that must be served, and the part of the profile that asks for it."""
 
@@ -130,7 +131,7 @@ def make_plan(
     if not plan.steps and not problems:
         problems.append(Problem("flags", "no selected backend has anything to capture", SEE_BACKENDS))
     if problems:
-        located = (attrs.evolve(each, origin=each.origin or _origin(options, each)) for each in problems)
+        located = (evolve(each, origin=each.origin or _origin(options, each)) for each in problems)
         raise UnsupportedSelectionError(dict.fromkeys(located), options.name)
     if len(_kept) >= _MOST_KEPT:
         _kept.clear()
@@ -336,7 +337,7 @@ def _refusals(step: Step) -> list[Problem]:
         reason = f"its producer {step.producer.name} failed: {type(error).__name__}: {error}"
         problems = [Problem("backends", reason, "repair or remove its package", value=step.backend)]
     label = f"{step.backend}: "
-    return [attrs.evolve(each, reason=label + each.reason.removeprefix(label)) for each in problems]
+    return [evolve(each, reason=label + each.reason.removeprefix(label)) for each in problems]
 
 
 def _origin(options: ProfileOptions, problem: Problem) -> str:

@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
-import attrs
-
 from profiling_spec import records
 from profiling_spec.families import LOSSY, DataFamily, family_named, family_names
 from profiling_spec.options import ProfileOptions
 from profiling_spec.producer import Assignment, RunHandle
+from profiling_spec.values import frozen
 from profspec.bundle.schema import fields_of
 from profspec.native import _native
 from profspec.native.callbacks import attributes_as_json
@@ -93,7 +92,7 @@ def _is_work(record: Any) -> bool:
     return not isinstance(record, records.CounterRange)
 
 
-@attrs.frozen
+@frozen
 class Context:
     assignment: Assignment
     recorder: SessionRecorder

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-import attrs
-
 from profiling_spec.errors import InvalidProfileError, Problem
 from profiling_spec.loading import check_plugin_settings
 from profiling_spec.options import ProfileOptions
 from profiling_spec.producer import Backend
 from profiling_spec.suggest import did_you_mean
+from profiling_spec.values import frozen
 from profspec.capture.registry import DEVICE_APIS, BrokenBackendError, backend_names, load_backend, why_absent
 
 SEE_BACKENDS = "see `profspec list backends` for what this machine has"
@@ -16,7 +15,7 @@ SEE_BACKENDS = "see `profspec list backends` for what this machine has"
 _checked_by_launcher: list[ProfileOptions] = []
 
 
-@attrs.frozen
+@frozen
 class Selected:
     name: str
     backend: Backend

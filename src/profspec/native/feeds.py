@@ -3,9 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator
 
-import attrs
-
 from profiling_spec.producer import ProducerContext
+from profiling_spec.values import frozen
 from profspec.native import _native
 
 
@@ -18,7 +17,7 @@ def write_rows(context: ProducerContext, record_class: type, rows: Iterable[Iter
     context.recorder.write_rows(record_class, rows)  # type: ignore[attr-defined]
 
 
-@attrs.frozen
+@frozen
 class HookCapture:
     """The capture of a producer whose whole state is hooks, which a forked child removes in the same way."""
 

@@ -5,12 +5,12 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
-import attrs
+from profiling_spec.values import frozen
 
 _NO_LIMIT = 1 << 62
 
 
-@attrs.frozen
+@frozen
 class Figure:
     """A number in a file: the one after `key` at the start of a line, times `scale`."""
 

@@ -1,12 +1,12 @@
 """The host's counters. native/count/counter.h has the same names."""
 
-import attrs
+from profiling_spec.values import frozen
 
 CLOCK, USAGE, IO, GC = "clock_gettime", "getrusage", "/proc/self/io", "gc.callbacks"
 HARDWARE, SOFTWARE = "perf_event_open (hardware)", "perf_event_open (software)"
 
 
-@attrs.frozen
+@frozen
 class HostCounter:
     unit: str
     source: str

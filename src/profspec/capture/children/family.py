@@ -6,10 +6,9 @@ import os
 import threading
 from typing import Protocol
 
-import attrs
-
 from profiling_spec.options import ProfileOptions
 from profiling_spec.records import ChildProcess
+from profiling_spec.values import evolve, frozen
 from profspec.capture.children import kin
 from profspec.capture.children.orders import Orders
 from profspec.capture.children.post import PATIENCE_SECONDS, Post
@@ -17,7 +16,7 @@ from profspec.capture.recording import SessionRecorder
 from profspec.native import _native
 
 
-@attrs.frozen
+@frozen
 class Descent:
     """How a child's capture is tied to its session."""
 
@@ -84,7 +83,7 @@ class Family:
         if common is None:
             return Birth(self, id, None, "the session was ending")
         parent: dict[str, str | int] = {"stream": self.stream, "child": id, "pid": os.getpid()}
-        return Birth(self, id, Descent(attrs.evolve(common.orders, parent=parent), common.board), "")
+        return Birth(self, id, Descent(evolve(common.orders, parent=parent), common.board), "")
 
     def _common_descent(self) -> Descent | None:
         with self._lock:
@@ -140,7 +139,7 @@ class Family:
                 self._post.close()
 
 
-@attrs.frozen
+@frozen
 class Birth:
     family: Family
     id: int

@@ -7,14 +7,13 @@ import sys
 from collections.abc import Iterable
 from typing import Self
 
-import attrs
-
 import profspec
+from profiling_spec.values import as_dict, field, frozen
 from profspec.bundle.format import BEGIN, END, json_chunk
 from profspec.bundle.sinks import SharedFileSink
 
 
-@attrs.frozen
+@frozen
 class Orders:
     session: str
     """The same in all of a session's processes."""
@@ -26,13 +25,13 @@ class Orders:
     """None if children capture until they exit. It is also `output` if the session's sink is no file."""
     inode: int | None = None
     """Of the board, or else of the output, unless that is rotated. Either path may come to name another file."""
-    parent: dict[str, str | int] | None = attrs.field(default=None, hash=False)
+    parent: dict[str, str | int] | None = field(default=None, hash=False)
     """The begin chunk's field of that name."""
     version: str = profspec.__version__
 
     @staticmethod
     def to_text(several: Iterable["Orders"]) -> str:
-        return json.dumps(list(map(attrs.asdict, several)))
+        return json.dumps(list(map(as_dict, several)))
 
     @classmethod
     def from_text(cls, text: str) -> list[Self]:

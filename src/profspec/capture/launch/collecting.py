@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import attrs
-
 from profiling_spec import records
 from profiling_spec.errors import Problem, ProfspecError, UnsupportedSelectionError
 from profiling_spec.families import FILTERED, DataFamily, family_names
 from profiling_spec.producer import Assignment, CommandCapture, RunHandle
+from profiling_spec.values import evolve, frozen
 from profspec.bundle.sinks import FileSink
 from profspec.capture.launch.program import Program
 from profspec.capture.plan import Plan, Step
@@ -37,7 +36,7 @@ class _Process:
 
     def write(self, record: Any, run: RunHandle | None = None) -> None:
         self._families.add(record.family_name)
-        self._writer.add(attrs.evolve(record, run=run.id) if run and hasattr(record, "run") else record)
+        self._writer.add(evolve(record, run=run.id) if run and hasattr(record, "run") else record)
 
     def count_loss(self, family: DataFamily, cause: str, count: int = 1) -> None:
         self.write(records.Loss(",".join(family_names(family)), cause, count))
@@ -68,7 +67,7 @@ class _Process:
             self._writer.end({"time": self._ended or command_ended, "status": status, "cause": self.failure})
 
 
-@attrs.frozen
+@frozen
 class _Context:
     assignment: Assignment
     environment: Mapping[str, str]
@@ -112,7 +111,7 @@ class Collection:
         if capture:
             self._captures.append((step, capture))
             first, *rest = self.program.command
-            self.program = attrs.evolve(
+            self.program = evolve(
                 self.program,
                 command=(first, *capture.arguments, *rest),
                 environment={**self.program.environment, **capture.environment},
@@ -164,7 +163,7 @@ class Collection:
         is_child = pid != self._pid and (self._python_began or pid != self._first_pid)
         if is_child and not self._plan.options.processes.children:
             return _Process(lambda chunk: None, {}, header=False)
-        own_plan = attrs.evolve(self._plan, families=step.assignment.families, steps=(step,))
+        own_plan = evolve(self._plan, families=step.assignment.families, steps=(step,))
         begin = describe_capture(own_plan, began, None) | {"pid": pid, "command": list(command)}
         del begin["python"], begin["library_paths"]
         process = _Process(self._write, begin, header=not (self._python_began or self.attached))

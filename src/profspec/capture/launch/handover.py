@@ -11,9 +11,8 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Literal, Self
 
-import attrs
-
 from profiling_spec.errors import OutputError
+from profiling_spec.values import as_dict, frozen
 
 Kind = Literal["began", "refused", "failed", "unable"]
 """`unable`: a Python that cannot capture."""
@@ -23,7 +22,7 @@ _LONGEST_MESSAGE = 16_000
 _LONGEST_BEGIN_SECONDS = 30
 
 
-@attrs.frozen
+@frozen
 class Orders:
     options: str
     """`ProfileOptions.to_json()`."""
@@ -37,7 +36,7 @@ class Orders:
             return cls(**json.load(file))
 
 
-@attrs.frozen
+@frozen
 class Handover:
     """The launcher's end."""
 
@@ -72,7 +71,7 @@ def hand_over(orders: Orders) -> Iterator[Handover]:
             startup = os.path.join(os.path.dirname(__file__), "startup.py")
             shutil.copyfile(startup, os.path.join(folder, "sitecustomize.py"))
             with open(os.path.join(folder, _ORDERS), "w", encoding="ascii") as file:
-                json.dump(attrs.asdict(orders), file)
+                json.dump(as_dict(orders), file)
             os.mkfifo(os.path.join(folder, _MESSAGES), 0o600)
             pipe = os.open(os.path.join(folder, _MESSAGES), os.O_RDWR | os.O_NONBLOCK)
             undo.callback(os.close, pipe)

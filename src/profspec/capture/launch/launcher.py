@@ -4,9 +4,8 @@ import os
 import time
 from pathlib import Path
 
-import attrs
-
 from profiling_spec.errors import ProfspecError
+from profiling_spec.values import as_dict, frozen
 from profspec.bundle.format import EXIT, json_chunk
 from profspec.bundle.output_file import check_output
 from profspec.capture.launch.collecting import Collection
@@ -20,7 +19,7 @@ class RefusedError(ProfspecError):
     """The program's interpreter refused the capture, before the program's first line."""
 
 
-@attrs.frozen
+@frozen
 class Outcome:
     ending: Ending
     bundle: Path | None
@@ -74,7 +73,7 @@ def _not_profiled(messages: dict[str, list[str]]) -> list[str]:
 
 
 def _append_exit(output: Path, ending: Ending, ended: int, problems: list[str]) -> None:
-    fields = {"time": ended, **attrs.asdict(ending), **({"problems": problems} if problems else {})}
+    fields = {"time": ended, **as_dict(ending), **({"problems": problems} if problems else {})}
     rest = json_chunk(EXIT, 0, 0, fields)
     descriptor = os.open(output, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK)
     try:

@@ -10,15 +10,14 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NoReturn
 
-import attrs
-
+from profiling_spec.values import frozen
 from profspec.capture.launch import signals
 from profspec.capture.launch.program import CannotStartError
 
 _PR_SET_PDEATHSIG = 1
 
 
-@attrs.frozen
+@frozen
 class Ending:
     """One of `exit_code` and `signal` is None."""
 

@@ -8,9 +8,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-import attrs
-
 from profiling_spec.errors import ProfspecError
+from profiling_spec.values import field, frozen
 
 
 class CannotStartError(ProfspecError):
@@ -32,12 +31,12 @@ def _inherited_environment() -> dict[str, str]:
     return environment
 
 
-@attrs.frozen
+@frozen
 class Program:
     name: str
     """For `{program}` in the output's path."""
     command: tuple[str, ...]
-    environment: Mapping[str, str] = attrs.Factory(_inherited_environment)
+    environment: Mapping[str, str] = field(factory=_inherited_environment)
 
     @classmethod
     def of_script(cls, script: str, arguments: Sequence[str]) -> Self:

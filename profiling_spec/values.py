@@ -1,0 +1,182 @@
+"""Frozen value classes for code that a profiled program loads, written as attrs classes are.
+
+Importing attrs and building classes with it would double what a capture adds to a program's start. These are made
+without it, and still pass for its own: `attrs.evolve`, `attrs.asdict` and `attrs.fields` work on them.
+"""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NoReturn
+
+__all__ = ["MISSING", "as_dict", "defaults", "evolve", "field", "frozen"]
+
+MISSING: Any = object()
+
+
+class _Field:
+    """Takes the arguments of `attrs.field` that profspec uses."""
+
+    __slots__ = ("arguments", "given_default", "make_default", "name")
+
+    def __init__(
+        self, *, default: Any = MISSING, factory: Callable[[], Any] | None = None, **rest: Any
+    ) -> None:
+        self.name, self.given_default, self.arguments = "", default, rest
+        self.make_default: Callable[[Any], Any] | None = (lambda _: factory()) if factory else None
+
+    def default(self, method: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Decorates a method that works the default out from the fields before this one."""
+        self.make_default = method
+        return method
+
+    def has(self, role: str) -> bool:
+        return bool(self.arguments.get(role, role != "kw_only"))
+
+    @property
+    def parameter(self) -> str:
+        return self.name.lstrip("_")
+
+
+class _OnFirstUse:
+    """A class attribute that is made when it is first looked up."""
+
+    def __init__(self, make: Callable[[Any], Any]) -> None:
+        self._make = make
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner, self._name = owner, name
+
+    def __get__(self, instance: object, _: type | None = None) -> Any:
+        made = self._make(self._owner)
+        setattr(self._owner, self._name, made)
+        return made.__get__(instance) if callable(made) and instance is not None else made
+
+
+def _frozen(draft: type | None = None, *, kw_only: bool = False) -> Any:
+    if draft is None:
+        return lambda draft: _frozen(draft, kw_only=kw_only)
+    names = tuple(draft.__annotations__)
+    body = {key: value for key, value in vars(draft).items() if key not in ("__dict__", "__weakref__")}
+    inherited = all_fields = getattr(draft, "_value_fields", ())
+    for name in names:
+        given = body.pop(name, MISSING)
+        each = given if isinstance(given, _Field) else _Field(default=given)
+        each.name = name
+        each.arguments.setdefault("kw_only", kw_only)
+        all_fields += (each,)
+    compared = [each for each in all_fields if each.has("eq")]
+    made = {
+        "__qualname__": draft.__qualname__,
+        "__slots__": names if inherited else (*names, "__weakref__"),
+        "__match_args__": tuple(
+            each.name for each in all_fields if each.has("init") and not each.has("kw_only")
+        ),
+        "_value_fields": all_fields,
+        "_compared": attrgetter("__class__", *(each.name for each in compared)),
+        "_hashed": attrgetter("__class__", *(each.name for each in compared if each.has("hash"))),
+        "__init__": _OnFirstUse(_initializer),
+        "__attrs_attrs__": _OnFirstUse(_attributes),
+    }
+    return type(draft.__name__, draft.__bases__, _METHODS | made | body)
+
+
+def _initializer(cls: Any) -> Callable[..., None]:
+    """Compiled, so that it is as quick as one written out, and Python words the errors of a wrong call."""
+    scope: dict[str, Any] = {"MISSING": MISSING}
+    positional: list[str] = []
+    keywords: list[str] = []
+    lines = []
+    for each in cls._value_fields:
+        name, value = each.name, each.parameter if each.has("init") else f"default_{each.name}"
+        scope |= {f"default_{name}": each.given_default, f"set_{name}": getattr(cls, name).__set__}
+        if each.has("init"):
+            optional = each.make_default or each.given_default is not MISSING
+            (keywords if each.has("kw_only") else positional).append(
+                f"{value}=default_{name}" if optional else value
+            )
+        if each.make_default:
+            scope[f"make_{name}"] = each.make_default
+            value = f"make_{name}(self) if {value} is MISSING else {value}"
+        if converter := each.arguments.get("converter"):
+            scope[f"convert_{name}"] = converter
+            value = f"convert_{name}({value})"
+        lines.append(f"set_{name}(self, {value})")
+    if hasattr(cls, "__attrs_post_init__"):
+        lines.append("self.__attrs_post_init__()")
+    parameters = ", ".join(["self", *positional, *(["*", *keywords] if keywords else [])])
+    source = f"def __init__({parameters}): {'; '.join(lines)}"
+    # Given text, `exec` compiles it without first setting up the `ast` module's classes, as `compile` does.
+    exec(source, scope)
+    initializer: Callable[..., None] = scope["__init__"]
+    initializer.__qualname__, initializer.__module__ = f"{cls.__qualname__}.__init__", cls.__module__
+    return initializer
+
+
+def _attributes(cls: Any) -> Any:
+    """The fields as attrs describes them. Only its own functions ask, so it is loaded by then."""
+    import attrs
+
+    types = {name: kind for base in cls.__mro__[-2::-1] for name, kind in base.__annotations__.items()}
+    described = {}
+    for each in cls._value_fields:
+        default = attrs.NOTHING if each.given_default is MISSING else each.given_default
+        if each.make_default:
+            default = attrs.Factory(each.make_default, takes_self=True)
+        described[each.name] = attrs.field(default=default, type=types[each.name], **each.arguments)
+    return attrs.fields(attrs.make_class(cls.__name__, described, init=False, repr=False, eq=False))
+
+
+def defaults(cls: Any) -> dict[str, Any]:
+    """Each field's default by its name, in order. It is `MISSING` for a field without a constant one."""
+    return {each.name: each.given_default for each in cls._value_fields}
+
+
+def as_dict(value: Any) -> dict[str, Any]:
+    """The fields by name. Unlike `attrs.asdict`, it leaves what they hold as it is."""
+    return {each.name: getattr(value, each.name) for each in value._value_fields}
+
+
+def _evolve(value: Any, /, **changes: Any) -> Any:
+    kept = {each.parameter: getattr(value, each.name) for each in value._value_fields if each.has("init")}
+    return type(value)(**kept | changes)
+
+
+def _equals(self: Any, other: Any) -> Any:
+    return self._compared(self) == self._compared(other) if type(other) is type(self) else NotImplemented
+
+
+def _hash(self: Any) -> int:
+    return hash(self._hashed(self))
+
+
+def _repr(self: Any) -> str:
+    shown = (f"{each.name}={getattr(self, each.name)!r}" for each in self._value_fields if each.has("repr"))
+    return f"{type(self).__qualname__.rpartition('>.')[2]}({', '.join(shown)})"
+
+
+def _restore(self: Any, state: dict[str, Any]) -> None:
+    for name, value in state.items():
+        object.__setattr__(self, name, value)
+
+
+def _refuse(self: Any, *change: object) -> NoReturn:
+    from attrs.exceptions import FrozenInstanceError
+
+    raise FrozenInstanceError
+
+
+_METHODS = {
+    "__eq__": _equals,
+    "__hash__": _hash,
+    "__repr__": _repr,
+    "__getstate__": as_dict,
+    "__setstate__": _restore,
+    "__replace__": _evolve,
+    "__setattr__": _refuse,
+    "__delattr__": _refuse,
+}
+
+if TYPE_CHECKING:
+    from attrs import evolve, field, frozen
+else:
+    evolve, field, frozen = _evolve, _Field, _frozen
