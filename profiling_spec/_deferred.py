@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from profiling_spec.values import frozen
+from profiling_spec.values import frozen, plentiful
 
 
 class DeferredClasses:
@@ -31,7 +31,7 @@ class DeferredClasses:
                 key: value for key, value in vars(draft).items() if key not in ("__dict__", "__weakref__")
             }
             # Of two threads that build it at once, both get the first one's.
-            self._namespace.setdefault(name, frozen(type(name, bases, body)))
+            self._namespace.setdefault(name, plentiful(frozen(type(name, bases, body))))
         return self._namespace[name]
 
     def names(self) -> list[str]:

@@ -8,7 +8,6 @@ from profiling_spec._tree import Node, check_limits, from_python
 from profiling_spec.errors import InvalidProfileError, Problem
 from profiling_spec.suggest import did_you_mean, nearest
 
-_PREFIX = "PROFSPEC_"
 _SWITCHES = (switches.PROFILE_CONFIG, switches.DISABLE, switches.LOG)
 
 
@@ -44,9 +43,9 @@ def override_layers(overrides: Mapping[str, object], problems: list[Problem]) ->
 
 def environment_layers(environment: Mapping[str, str], problems: list[Problem]) -> Iterator[Node]:
     # Sorted, so that PROFSPEC_SAMPLING__RATE_HZ wins over PROFSPEC_SAMPLING.
-    for variable in sorted(name for name in environment if name.startswith(_PREFIX)):
+    for variable in sorted(name for name in environment if name.startswith(switches.PREFIX)):
         text = environment[variable].strip()
-        key = variable.removeprefix(_PREFIX).lower().replace("__", ".")
+        key = variable.removeprefix(switches.PREFIX).lower().replace("__", ".")
         if variable in _SWITCHES:
             if variable == switches.DISABLE and text.lower() not in (
                 "",
@@ -64,9 +63,9 @@ def environment_layers(environment: Mapping[str, str], problems: list[Problem]) 
 
 def _nearest_variable(variable: str) -> str:
     known = [key.upper().replace(".", "__") for key in key_schemas() if key != "extends"]
-    known += [name.removeprefix(_PREFIX) for name in _SWITCHES]
-    if near := nearest(variable.removeprefix(_PREFIX), known):
-        return f"did you mean {' or '.join(_PREFIX + name for name in near)}?"
+    known += [name.removeprefix(switches.PREFIX) for name in _SWITCHES]
+    if near := nearest(variable.removeprefix(switches.PREFIX), known):
+        return f"did you mean {' or '.join(switches.PREFIX + name for name in near)}?"
     return "unset it; a key's variable is written as in PROFSPEC_SAMPLING__RATE_HZ"
 
 

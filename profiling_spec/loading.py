@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from profiling_spec._frozen import thaw
 from profiling_spec.errors import Problem
 from profiling_spec.options import ProfileOptions
-from profiling_spec.switches import PROFILE_CONFIG, capture_disabled
+from profiling_spec.switches import PREFIX, PROFILE_CONFIG, capture_disabled
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -40,13 +40,28 @@ def load(
     `PROFSPEC_PROFILE_CONFIG`, else `cpu_light`. The environment goes over it unless `env` is false, and
     `overrides`, whose keys are dotted as in `sampling.rate_hz`, go over both.
     """
-    from profiling_spec._resolution import resolved
-
-    environment = dict(os.environ) if env else {}
+    environment = {name: os.environ[name] for name in os.environ if name.startswith(PREFIX)} if env else {}
     origin = ""
     if source is None and environment.get(PROFILE_CONFIG):
         source, origin = environment[PROFILE_CONFIG], PROFILE_CONFIG
-    return resolved(_DEFAULT_PROFILE if source is None else source, origin, environment, overrides or {})
+    source = _DEFAULT_PROFILE if source is None else source
+    if (
+        isinstance(source, str)
+        and _is_no_file(source)
+        and not overrides
+        and environment.keys() <= {PROFILE_CONFIG}
+    ):
+        from profiling_spec._ready import looked_up
+
+        if options := looked_up(source):
+            return options
+    from profiling_spec._resolution import resolved
+
+    return resolved(source, origin, environment, overrides or {})
+
+
+def _is_no_file(name: str) -> bool:
+    return not os.path.exists(name) or os.path.isdir(name)
 
 
 def resolve(source: ProfileSource | None) -> ProfileOptions:
@@ -54,7 +69,7 @@ def resolve(source: ProfileSource | None) -> ProfileOptions:
     if isinstance(source, ProfileOptions) and source._validated:
         return source
     source = _DEFAULT_PROFILE if source is None else source
-    if isinstance(source, str) and (not os.path.exists(source) or os.path.isdir(source)):
+    if isinstance(source, str) and _is_no_file(source):
         return _ready_options(source)
     return load(source, env=False)
 

@@ -1,18 +1,28 @@
 """Where the schemas and the ready profiles are: inside the package in a wheel, beside it in a checkout."""
 
-from pathlib import Path
+import os
+from typing import TYPE_CHECKING
 
-_PACKAGE = Path(__file__).absolute().parent
+if TYPE_CHECKING:
+    from pathlib import Path
 
-
-def _directory(name: str) -> Path:
-    shipped = _PACKAGE / "_data" / name
-    return shipped if shipped.is_dir() else _PACKAGE.parent / name
-
-
-def schemas_dir() -> Path:
-    return _directory("schemas")
+_PACKAGE = os.path.dirname(os.path.abspath(__file__))
 
 
-def configs_dir() -> Path:
-    return _directory("configs")
+def folder_of(name: str) -> str:
+    shipped = os.path.join(_PACKAGE, "_data", name)
+    return shipped if os.path.isdir(shipped) else os.path.join(os.path.dirname(_PACKAGE), name)
+
+
+def _path_of(name: str) -> "Path":
+    from pathlib import Path  # Too slow to import for a start that needs only a ready profile.
+
+    return Path(folder_of(name))
+
+
+def schemas_dir() -> "Path":
+    return _path_of("schemas")
+
+
+def configs_dir() -> "Path":
+    return _path_of("configs")

@@ -6,9 +6,10 @@ without it, and still pass for its own: `attrs.evolve`, `attrs.asdict` and `attr
 
 from collections.abc import Callable
 from operator import attrgetter
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-__all__ = ["MISSING", "as_dict", "defaults", "evolve", "field", "frozen"]
+__all__ = ["MISSING", "as_dict", "defaults", "evolve", "field", "frozen", "plentiful"]
 
 MISSING: Any = object()
 
@@ -16,12 +17,13 @@ MISSING: Any = object()
 class _Field:
     """Takes the arguments of `attrs.field` that profspec uses."""
 
-    __slots__ = ("arguments", "given_default", "make_default", "name")
+    __slots__ = ("arguments", "converter", "given_default", "make_default", "name", "parameter")
 
     def __init__(
         self, *, default: Any = MISSING, factory: Callable[[], Any] | None = None, **rest: Any
     ) -> None:
-        self.name, self.given_default, self.arguments = "", default, rest
+        self.name = self.parameter = ""
+        self.given_default, self.converter, self.arguments = default, rest.get("converter"), rest
         self.make_default: Callable[[Any], Any] | None = (lambda _: factory()) if factory else None
 
     def default(self, method: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -33,8 +35,8 @@ class _Field:
         return bool(self.arguments.get(role, role != "kw_only"))
 
     @property
-    def parameter(self) -> str:
-        return self.name.lstrip("_")
+    def is_optional(self) -> bool:
+        return self.given_default is not MISSING or self.make_default is not None
 
 
 class _OnFirstUse:
@@ -61,7 +63,7 @@ def _frozen(draft: type | None = None, *, kw_only: bool = False) -> Any:
     for name in names:
         given = body.pop(name, MISSING)
         each = given if isinstance(given, _Field) else _Field(default=given)
-        each.name = name
+        each.name, each.parameter = name, name.lstrip("_")
         each.arguments.setdefault("kw_only", kw_only)
         all_fields += (each,)
     compared = [each for each in all_fields if each.has("eq")]
@@ -81,35 +83,59 @@ def _frozen(draft: type | None = None, *, kw_only: bool = False) -> Any:
 
 
 def _initializer(cls: Any) -> Callable[..., None]:
-    """Compiled, so that it is as quick as one written out, and Python words the errors of a wrong call."""
-    scope: dict[str, Any] = {"MISSING": MISSING}
-    positional: list[str] = []
-    keywords: list[str] = []
-    lines = []
-    for each in cls._value_fields:
-        name, value = each.name, each.parameter if each.has("init") else f"default_{each.name}"
-        scope |= {f"default_{name}": each.given_default, f"set_{name}": getattr(cls, name).__set__}
-        if each.has("init"):
-            optional = each.make_default or each.given_default is not MISSING
-            (keywords if each.has("kw_only") else positional).append(
-                f"{value}=default_{name}" if optional else value
-            )
-        if each.make_default:
-            scope[f"make_{name}"] = each.make_default
-            value = f"make_{name}(self) if {value} is MISSING else {value}"
-        if converter := each.arguments.get("converter"):
-            scope[f"convert_{name}"] = converter
-            value = f"convert_{name}({value})"
-        lines.append(f"set_{name}(self, {value})")
-    if hasattr(cls, "__attrs_post_init__"):
-        lines.append("self.__attrs_post_init__()")
-    parameters = ", ".join(["self", *positional, *(["*", *keywords] if keywords else [])])
-    source = f"def __init__({parameters}): {'; '.join(lines)}"
-    # Given text, `exec` compiles it without first setting up the `ast` module's classes, as `compile` does.
-    exec(source, scope)
-    initializer: Callable[..., None] = scope["__init__"]
+    """It has real parameters, so Python binds the arguments and words the errors of a wrong call."""
+    given = [each for each in cls._value_fields if each.has("init")]
+    positional = [each for each in given if not each.has("kw_only")]
+    keywords = [each for each in given if each.has("kw_only")]
+    names = ("self", *(each.parameter for each in positional + keywords))
+    code = _template.__code__.replace(
+        co_name="__init__",
+        co_argcount=1 + len(positional),
+        co_kwonlyargcount=len(keywords),
+        co_nlocals=len(names),
+        co_varnames=names,
+    )
+    initializer = FunctionType(code, globals())
     initializer.__qualname__, initializer.__module__ = f"{cls.__qualname__}.__init__", cls.__module__
+    initializer.__defaults__ = tuple(each.given_default for each in positional if each.is_optional)
+    initializer.__kwdefaults__ = {each.parameter: each.given_default for each in keywords if each.is_optional}
     return initializer
+
+
+def _template() -> None:
+    _fill(locals())
+
+
+def _fill(arguments: dict[str, Any]) -> None:
+    self = arguments["self"]
+    for each in self._value_fields:
+        value = arguments.get(each.parameter, each.given_default)
+        if value is MISSING and each.make_default:
+            value = each.make_default(self)
+        object.__setattr__(self, each.name, each.converter(value) if each.converter else value)
+    if hasattr(self, "__attrs_post_init__"):
+        self.__attrs_post_init__()
+
+
+def _compiled_initializer(cls: Any) -> Callable[..., None]:
+    """Slower to make and three times as quick to call."""
+    initializer = _initializer(cls)
+    names = initializer.__code__.co_varnames[1:]
+    source = f"def __init__(self, {', '.join(names)}): {'; '.join(f'set_{n}(self, {n})' for n in names)}"
+    scope = {f"set_{name}": getattr(cls, name).__set__ for name in names}
+    # Given text, `exec` would make the interpreter forget that it is exiting for a KeyboardInterrupt.
+    exec(compile(source, f"<{cls.__name__}>", "exec"), scope)
+    compiled: Callable[..., None] = scope["__init__"]
+    compiled.__defaults__ = initializer.__defaults__
+    compiled.__qualname__, compiled.__module__ = initializer.__qualname__, cls.__module__
+    return compiled
+
+
+def plentiful(cls: Any) -> Any:
+    """For a value class that is made by the million. Its fields are positional, and stored as they are given."""
+    cls.__init__ = first_use = _OnFirstUse(_compiled_initializer)
+    first_use.__set_name__(cls, "__init__")
+    return cls
 
 
 def _attributes(cls: Any) -> Any:

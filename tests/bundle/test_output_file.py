@@ -3,6 +3,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ def test_a_template_expands_to_an_absolute_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RANK", "3")
     path = output_path("out/{program}-{pid}-{rank}-{other}.pspec", "jobs/train.py")
-    assert path == tmp_path / f"out/train-{os.getpid()}-3-{{other}}.pspec"
+    assert path == f"{tmp_path}/out/train-{os.getpid()}-3-{{other}}.pspec"
 
 
 @pytest.mark.parametrize(
@@ -23,7 +24,7 @@ def test_a_template_expands_to_an_absolute_path(tmp_path, monkeypatch):
 def test_a_hostile_name_never_steers_the_path(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("RANK", "../../7")
-    path = output_path("{program}{rank}", name)
+    path = Path(output_path("{program}{rank}", name))
     create_output(path, overwrite=False)
     assert os.listdir(tmp_path) == [path.name]
     assert path.name.isprintable()

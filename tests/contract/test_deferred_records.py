@@ -1,5 +1,6 @@
 """Record classes are built on first use, and must not show it."""
 
+import inspect
 import pickle
 import subprocess
 import sys
@@ -22,6 +23,10 @@ def test_every_record_class_is_a_frozen_value_under_its_own_name():
         assert cls.kind == kind and cls.__name__ in dir(records)
         first, *_ = fields = attrs.fields(cls)
         record = cls(*range(len(fields)))
+        assert attrs.astuple(record) == tuple(range(len(fields)))
+        assert [each.default for each in inspect.signature(cls).parameters.values()] == [
+            inspect.Parameter.empty if each.default is attrs.NOTHING else each.default for each in fields
+        ]
         assert pickle.loads(pickle.dumps(record)) == record
         with pytest.raises(attrs.exceptions.FrozenInstanceError):
             setattr(record, first.name, 1)

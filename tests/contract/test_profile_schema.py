@@ -94,8 +94,10 @@ def test_heavy_libraries_load_only_when_needed():
         heavy()
         load("cpu_light")
         heavy()
+        load("cpu_light", overrides={"name": "mine"})
+        heavy()
     """
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PROFSPEC_")}
     command = [sys.executable, "-c", program, resolve({"data_families": "stack_samples"}).to_json()]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    assert done.stdout.splitlines() == ["[]", "['yaml']"]
+    assert done.stdout.splitlines() == ["[]", "[]", "['jsonschema', 'yaml']"]

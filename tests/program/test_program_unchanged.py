@@ -21,7 +21,8 @@ SURROUNDINGS = """
     print(type(pickle.loads(pickle.dumps(Point()))), sys.stdin.read(), sorted(os.environ.items()))
     print(signal.pthread_sigmask(signal.SIG_BLOCK, []), [signal.getsignal(n) for n in range(1, 32)])
     print("sitecustomize" in sys.modules, sys.gettrace(), sys.getprofile(), sys.getrecursionlimit())
-    print([name for name in ("yaml", "jsonschema", "structlog", "rich") if name in sys.modules])
+    print([name for name in ("attr", "yaml", "jsonschema", "structlog", "rich") if name in sys.modules])
+    print(__import__("gc").isenabled(), __import__("gc").get_threshold())
 """
 
 

@@ -6,6 +6,9 @@ import venv
 
 import pytest
 
+from profiling_spec.options import DEFAULT_BACKENDS
+from profspec.capture.registry import load_backend
+
 MARKS = "import profspec\nwith profspec.op('work'):\n    print('ran')\n"
 
 PLUGIN = """
@@ -148,3 +151,16 @@ def test_with_nothing_to_capture_the_program_just_runs(lab, env):
 def test_interpreter_flags_reach_the_program(lab):
     lab.write("print(__debug__)")
     assert lab.call([sys.executable, "-O", *lab.command()[1:]]).stdout == "False\n"
+
+
+def test_a_script_s_own_interpreter_refuses_as_the_launcher_does_for_a_command(lab):
+    lab.write("print('ran')")
+    too_fast = ["--set", "sampling.rate_hz=50000"]
+    script, command = lab.run(*too_fast, "app.py"), lab.run(*too_fast, "--", sys.executable, "app.py")
+    assert (script.returncode, script.stdout, script.stderr) == (125, "", command.stderr)
+    assert "cannot hold more than" in script.stderr and not lab.bundle.exists()
+
+
+def test_the_default_backends_need_nothing_of_the_launcher():
+    producers = [producer for name in DEFAULT_BACKENDS for producer in load_backend(name).producers]
+    assert producers and not any(hasattr(producer, "prepare") for producer in producers)

@@ -6,11 +6,10 @@ import os
 import re
 import stat
 import time
-from pathlib import Path
 
 from profiling_spec.errors import OutputError
 
-_PLACEHOLDER = re.compile(r"\{(program|time|pid|host|rank)\}")
+_PLACEHOLDER = r"\{(program|time|pid|host|rank)\}"
 _RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
 _LONGEST_NAME_BYTES = 80
 # O_NONBLOCK: opening a FIFO that nobody reads would otherwise hang.
@@ -18,7 +17,7 @@ _CREATE = os.O_WRONLY | os.O_CREAT | getattr(os, "O_NONBLOCK", 0)
 _serial = itertools.count()
 
 
-def output_path(template: str, program: str) -> Path:
+def output_path(template: str, program: str) -> str:
     """The absolute path for a template with {program}, {time}, {pid}, {host} and {rank}. Other braces are text."""
 
     def expand(match: re.Match[str]) -> str:
@@ -37,7 +36,7 @@ def output_path(template: str, program: str) -> Path:
 
     if not os.path.basename(template):
         raise OutputError(f"cannot write {template!r}: it names no file")
-    return _absolute(_PLACEHOLDER.sub(expand, os.path.expanduser(template)))
+    return absolute(re.sub(_PLACEHOLDER, expand, os.path.expanduser(template)))
 
 
 def check_output(path: str | os.PathLike[str], overwrite: bool) -> None:
@@ -69,14 +68,14 @@ def create_output(path: str | os.PathLike[str], overwrite: bool) -> None:
         raise _output_error(path, error) from None
 
 
-def unique_output(prefix: str | os.PathLike[str]) -> Path:
+def unique_output(prefix: str | os.PathLike[str]) -> str:
     """Create `prefix`, a timestamp and `.pspec`: a file that no other thread or process has been given."""
     start = os.path.expanduser(prefix)
     separator = "" if not start or start.endswith(("/", "-", "_", ".")) else "-"
     while True:
         seconds, nanoseconds = divmod(time.time_ns(), 10**9)
         stamp = f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(seconds))}.{nanoseconds // 1000:06}"
-        path = _absolute(f"{start}{separator}{stamp}-{os.getpid()}-{next(_serial)}.pspec")
+        path = absolute(f"{start}{separator}{stamp}-{os.getpid()}-{next(_serial)}.pspec")
         try:
             os.close(_open(path, os.O_EXCL))
         except FileExistsError:
@@ -90,11 +89,13 @@ def _open(path: str | os.PathLike[str], flags: int) -> int:
     return os.open(path, _CREATE | flags, 0o600)
 
 
-def _absolute(path: str) -> Path:
+def absolute(path: str) -> str:
+    """Unlike `os.path.abspath`, it leaves `..` to the kernel, since a link may come before it."""
     try:
-        return Path(path).absolute()
+        whole = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
     except FileNotFoundError:
         raise OutputError(f"cannot write {path!r}: the current folder no longer exists") from None
+    return whole if os.pardir in whole.split(os.sep) else os.path.normpath(whole)
 
 
 def _host_name() -> str:

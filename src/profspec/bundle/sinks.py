@@ -2,11 +2,15 @@
 
 import contextlib
 import os
-from pathlib import Path
+import stat
+from typing import TYPE_CHECKING
 
 from profiling_spec.errors import OutputError
 from profiling_spec.sink import SessionInfo, SessionStatus
-from profspec.bundle.output_file import check_output, create_output
+from profspec.bundle.output_file import absolute, check_output, create_output
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 class FileSink:
@@ -16,49 +20,60 @@ class FileSink:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        self.path = Path(path).absolute()
+        self._file = absolute(os.fspath(path))
         self._overwrite = overwrite
         self._created = False
 
+    @property
+    def path(self) -> "Path":
+        from pathlib import Path  # A program that never asks is spared the import.
+
+        return Path(self._file)
+
+    @path.setter
+    def path(self, path: "Path") -> None:
+        self._file = absolute(os.fspath(path))
+
     def begin_session(self, info: SessionInfo) -> None:
-        if self.path.is_fifo() or self.path.is_socket():
-            raise OutputError(f"cannot write {str(self.path)!r}: a bundle needs a file, and this is a pipe")
-        check_output(self.path, self._overwrite)
+        with contextlib.suppress(OSError, ValueError):
+            if stat.S_IFMT(os.stat(self._file).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
+                raise OutputError(f"cannot write {self._file!r}: a bundle needs a file, and this is a pipe")
+        check_output(self._file, self._overwrite)
         self._created = False
 
     def write(self, chunk: bytes) -> None:
         first = not self._created
         if first:
-            create_output(self.path, self._overwrite)
+            create_output(self._file, self._overwrite)
             self._created = True
         try:
-            with open(self.path, "ab") as file:
+            with open(self._file, "ab") as file:
                 file.write(chunk)
         except OSError as error:
             if first:
                 self._remove()
-            raise OutputError(f"cannot write {str(self.path)!r}: {error.strerror}") from None
+            raise OutputError(f"cannot write {self._file!r}: {error.strerror}") from None
 
     def end_session(self, status: SessionStatus) -> None:
         pass
 
     def _remove(self) -> None:
         with contextlib.suppress(OSError):
-            if self.path.is_file() and not self.path.is_symlink():
-                self.path.unlink()
+            if stat.S_ISREG(os.lstat(self._file).st_mode):
+                os.unlink(self._file)
 
 
 class SharedFileSink:
     """Adds a stream to a file that another process has made. It never creates or removes one."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str) -> None:
+        self._file = path
 
     def begin_session(self, info: SessionInfo) -> None:
         pass
 
     def write(self, chunk: bytes) -> None:
-        descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK)
+        descriptor = os.open(self._file, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK)
         try:
             while chunk:
                 chunk = chunk[os.write(descriptor, chunk) :]

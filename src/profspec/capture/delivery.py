@@ -24,7 +24,7 @@ class Delivery:
 
     def __init__(self, recorder: _native.Recorder, sink: Sink) -> None:
         self._recorder, self._sink = recorder, sink
-        self.path = str(sink.path) if type(sink) is FileSink or type(sink) is SharedFileSink else None
+        self.path = sink._file if type(sink) is FileSink or type(sink) is SharedFileSink else None
         self.from_children: Callable[[], bytes] = bytes
         """Gives the chunks that children have sent, when they have no file to append to."""
         self._path = os.fsencode(self.path) if self.path else None

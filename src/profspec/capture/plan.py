@@ -1,6 +1,5 @@
 """Decides, before anything starts, which producer serves which selection; or refuses, naming every problem."""
 
-import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,6 +9,7 @@ from profiling_spec.options import ProfileOptions
 from profiling_spec.producer import Assignment, Backend, Producer
 from profiling_spec.suggest import nearest
 from profiling_spec.values import evolve, field, frozen
+from profspec.capture.interpreter import why_no_capture
 from profspec.capture.registry import BrokenBackendError, backend_names, load_backend
 from profspec.capture.selection import SEE_BACKENDS, Selected, check_plugins, select_backends
 
@@ -81,19 +81,6 @@ class _Need:
 _MOST_KEPT = 16
 _kept: dict[int, tuple[object, Plan]] = {}
 """By the id of its options, a recent plan and all else that it was made from. Equal options may differ in origins."""
-
-
-def why_no_capture() -> str | None:
-    """Why this interpreter can capture nothing at all, if so."""
-    if not sys.platform.startswith("linux"):
-        return f"capture needs Linux, and this is {sys.platform}"
-    if sys.implementation.name != "cpython":
-        return f"capture needs CPython, and this is {sys.implementation.name}"
-    if "t" in sys.abiflags:
-        return "capture needs the GIL, and this is a free-threaded build of CPython"
-    if sys.version_info[:2] > (3, 14):
-        return f"capture needs CPython 3.11 to 3.14, and this is {sys.version.split()[0]}"
-    return None
 
 
 def offered_families(backend: Backend) -> DataFamily:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import os
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from profiling_spec.loading import ProfileSource, resolve
 from profiling_spec.options import Runs
@@ -11,6 +11,9 @@ from profspec.bundle.output_file import unique_output
 from profspec.bundle.sinks import FileSink, MemorySink
 from profspec.capture.plan import Plan
 from profspec.capture.session import plan_capture
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _MAX_NAMES_COUNTED = 100_000
 _runs_seen: dict[tuple[str, Runs], "itertools.count[int]"] = {}

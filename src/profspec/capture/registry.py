@@ -70,15 +70,15 @@ def _declared_in_folders(path: tuple[str, ...]) -> dict[str, set[str]]:
             package = entry.rpartition(".")[0].partition("-")[0].lower()
             if package not in seen:
                 seen.add(package)
-                for name, target in _entry_points(os.path.join(folder, entry, "entry_points.txt")):
+                for name, target in _entry_points(f"{folder or '.'}/{entry}/entry_points.txt"):
                     declared.setdefault(name, set()).add(target)
     return declared
 
 
 def _entry_points(file: str) -> Iterator[tuple[str, str]]:
     try:
-        with open(file, encoding="utf-8", errors="replace") as stream:
-            text = stream.read()
+        with open(file, "rb", buffering=0) as stream:
+            text = stream.read().decode(errors="replace")
     except OSError:
         return
     for line in map(str.strip, text.partition(f"[{GROUP}]")[2].splitlines()):

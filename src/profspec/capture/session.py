@@ -2,18 +2,20 @@
 
 import os
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from profiling_spec.errors import Problem, SessionFailedError, SessionStateError, UnsupportedSelectionError
+from profiling_spec.errors import SessionFailedError, SessionStateError
 from profiling_spec.loading import ProfileSource, capture_disabled, resolve
 from profiling_spec.options import ProfileOptions
 from profiling_spec.sink import Sink
 from profspec.bundle.output_file import output_path
 from profspec.bundle.sinks import FileSink
+from profspec.capture.interpreter import require_extension
 from profspec.capture.plan import Plan, make_plan
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from profspec.capture.live import LiveCapture
     from profspec.capture.work_callbacks import WorkCallbacks
 
@@ -23,11 +25,9 @@ def plan_capture(options: ProfileOptions, *, work_callbacks: bool = False) -> Pl
     if capture_disabled() or (options.selects_nothing and not work_callbacks):
         return None
     plan = make_plan(options, work_callbacks=work_callbacks)
-    try:
-        from profspec.capture.open_sessions import too_late
-    except ImportError as error:
-        problem = Problem("", f"profspec's C extension cannot be loaded: {error}", "install profspec again")
-        raise UnsupportedSelectionError([problem], options.name) from None
+    require_extension(options.name)
+    from profspec.capture.open_sessions import too_late
+
     return None if too_late() else plan
 
 
@@ -60,7 +60,7 @@ class Session:
         self._options = resolve(options)
         self._output, self._sink, self._overwrite = output, sink, overwrite
         self._whole_program = _whole_program
-        self._path: Path | None = None
+        self._written: FileSink | None = None
         self._live: LiveCapture | None = None
 
     @property
@@ -68,9 +68,9 @@ class Session:
         return self._options
 
     @property
-    def path(self) -> Path | None:
+    def path(self) -> "Path | None":
         """The bundle's file, once the session has begun. None if it writes none."""
-        return self._path
+        return self._written.path if self._written else None
 
     def begin(self) -> Self:
         """Capture exactly what the options select, or raise and leave nothing behind."""
@@ -85,7 +85,7 @@ class Session:
         self._live = LiveCapture(
             plan, sink, run=None, whole_program=self._whole_program, work_callbacks=self._work_callbacks
         )
-        self._path = sink.path if isinstance(sink, FileSink) else None
+        self._written = sink if isinstance(sink, FileSink) else None
         return self
 
     def _file_sink(self) -> FileSink:

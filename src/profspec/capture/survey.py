@@ -9,7 +9,8 @@ from profiling_spec.families import COUNTED, DataFamily, family_names
 from profiling_spec.filters import CaptureFilter
 from profiling_spec.options import CounterSet, ProfileOptions
 from profiling_spec.producer import Backend
-from profspec.capture.plan import make_plan, offered_families, why_no_capture
+from profspec.capture.interpreter import why_no_capture
+from profspec.capture.plan import make_plan, offered_families
 from profspec.capture.registry import BrokenBackendError, backend_names, load_backend, why_absent
 
 

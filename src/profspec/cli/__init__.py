@@ -1,12 +1,15 @@
 """The `profspec` command. Each subcommand is a module with `configure(parser)` and `execute(args) -> int`."""
 
 import argparse
+import contextlib
+import gc
 import io
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 from profiling_spec.errors import ProfspecError, UnsupportedSelectionError
 from profspec import __version__
@@ -28,12 +31,15 @@ _COMMANDS = {
     "completion": ("completion", "print a script that completes profspec's commands in a shell"),
 }
 
+_YOUNG_OBJECTS = 50_000
 _INVALID, _UNSUPPORTED = 2, 3
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    if argv is None:  # The process is ours, and most of what a command makes lasts until it ends.
+        gc.set_threshold(_YOUNG_OBJECTS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -64,10 +70,25 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     parsers = {
-        name: commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        name: commands.add_parser(name, help=summary, **_settings_of(name))
         for name, (_, summary) in _COMMANDS.items()
     }
     return parser, parsers
+
+
+def _settings_of(name: str) -> dict[str, Any]:
+    return {"description": _COMMANDS[name][1], "allow_abbrev": False, "formatter_class": _Formatter}
+
+
+class _Formatter(argparse.HelpFormatter):
+    """argparse makes one for every argument, and would import shutil just to learn the terminal's width."""
+
+    def __init__(self, prog: str, **settings: Any) -> None:
+        columns = os.environ.get("COLUMNS", "")
+        width = int(columns) if columns.isdecimal() else 0
+        with contextlib.suppress(OSError):
+            width = width or os.get_terminal_size(1).columns
+        super().__init__(prog, width=(width or 80) - 2, **settings)
 
 
 def _command(name: str) -> ModuleType:
@@ -75,15 +96,15 @@ def _command(name: str) -> ModuleType:
 
 
 def _dispatch(arguments: list[str]) -> int:
-    parser, parsers = _parsers()
     try:
-        if not arguments or arguments[0] not in parsers:
-            return _without_command(parser, arguments)
+        if not arguments or arguments[0] not in _COMMANDS:
+            return _without_command(_parsers()[0], arguments)
         name, *rest = arguments
         command = _command(name)
-        command.configure(parsers[name])
+        parser = argparse.ArgumentParser(prog=f"profspec {name}", **_settings_of(name))
+        command.configure(parser)
         parse = getattr(command, "parse", argparse.ArgumentParser.parse_args)
-        args = parse(parsers[name], rest)
+        args = parse(parser, rest)
         if name == "run":  # The terminal is the program's.
             return int(command.execute(args))
         from profspec.bundle.limits import refusing_overflow

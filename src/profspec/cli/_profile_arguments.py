@@ -23,4 +23,4 @@ def add_profile_arguments(parser: argparse.ArgumentParser, otherwise: str = "cpu
 
 
 def chosen_options(args: argparse.Namespace) -> ProfileOptions:
-    return load(args.profile_config, overrides=parse_settings(args.settings))
+    return load(args.profile_config, overrides=parse_settings(args.settings) if args.settings else None)

@@ -4,18 +4,22 @@ import argparse
 import atexit
 import contextlib
 import gc
+import os
 import re
-import shlex
 import sys
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from profiling_spec.errors import ProfspecError
+from profiling_spec.options import ProfileOptions
 from profiling_spec.switches import capture_disabled
 from profspec.bundle.output_file import output_path
+from profspec.capture.interpreter import why_no_capture
 from profspec.capture.launch.program import CannotStartError, Program
-from profspec.capture.plan import make_plan
 from profspec.cli._profile_arguments import add_profile_arguments, chosen_options
 from profspec.output.text import printable
+
+if TYPE_CHECKING:
+    from profspec.capture.plan import Plan
 
 _OWN_FAILURE = 125
 """Any lower status could be the program's."""
@@ -68,24 +72,36 @@ def _run(args: argparse.Namespace) -> int:
     if capture_disabled():
         return _run_uncaptured(program, "PROFSPEC_DISABLE is set", args.quiet)
     options = chosen_options(args)
-    plan = make_plan(options, program.command)
-    if not plan.steps:
+    if options.selects_nothing:
         return _run_uncaptured(program, "the profile selects nothing", args.quiet)
+    plan = _plan(options, program)
 
-    # These need Linux, which the plan has just made sure of.
+    # These need Linux, which planning has just made sure of.
     from profspec.capture.launch.launcher import launch
     from profspec.capture.launch.process import die_of
 
     output = output_path(options.output.path if args.output is None else args.output, program.name)
     atexit.register(gc.freeze)  # Collecting the launcher's garbage at exit would be a tenth of its time.
-    outcome = launch(plan, program, output, args.force)
-    if outcome.bundle and outcome.bundle.is_file() and not args.quiet:
+    outcome = launch(options, plan, program, output, args.force)
+    if outcome.bundle and os.path.isfile(outcome.bundle) and not args.quiet:
         _summarise(outcome.bundle)
     if outcome.failure:
         _say(f"error: {outcome.failure}")
     if outcome.ending.signal:
         return die_of(outcome.ending.signal)
     return outcome.ending.exit_code or (_OWN_FAILURE if outcome.failure else 0)
+
+
+def _plan(options: ProfileOptions, program: Program) -> "Plan | None":
+    """Refuse what cannot be captured. None if that is left to the program's interpreter, which plans in any case.
+
+    It is left there if that is this very Python, and the backends are the default ones, which prepare no command.
+    """
+    if program.is_this_python and not (options.backends_named or options.plugins or why_no_capture()):
+        return None
+    from profspec.capture.plan import make_plan
+
+    return make_plan(options, program.command)
 
 
 def _program(first: str, *rest: str) -> Program:
@@ -110,7 +126,7 @@ def _run_uncaptured(program: Program, reason: str, quiet: bool) -> int:
     return become(program.command, program.environment)
 
 
-def _summarise(bundle: Path) -> None:
+def _summarise(bundle: str) -> None:
     """Whatever goes wrong here, the exit status stays the program's."""
     try:
         from profspec.output.summary import print_summary
@@ -118,7 +134,9 @@ def _summarise(bundle: Path) -> None:
         if sys.stderr:
             print_summary(bundle, sys.stderr)
     except KeyboardInterrupt:
-        _say(f"profspec: see `profspec report {shlex.quote(str(bundle))}`")
+        import shlex
+
+        _say(f"profspec: see `profspec report {shlex.quote(bundle)}`")
     except Exception as error:
         _say(f"profspec: wrote {bundle}, but cannot summarise it: {error}")
 

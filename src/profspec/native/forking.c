@@ -1,6 +1,9 @@
 // Keeps a fork from hanging on our locks, warning about our threads or writing the parent's records again.
 #include "module.h"
 
+#include <signal.h>
+#include <sys/prctl.h>
+
 #include "children/board.h"
 #include "follow/track.h"
 #include "record/audience.h"
@@ -61,12 +64,18 @@ static PyObject *wait_for_exit(PyObject *module, PyObject *argument) {
     Py_RETURN_NONE;
 }
 
+static PyObject *die_with_parent(PyObject *module, PyObject *unused) {
+    prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL);
+    Py_RETURN_NONE;
+}
+
 int forking_init(PyObject *module) {
     static PyMethodDef functions[] = {
         {"park_threads", park_threads, METH_NOARGS},
         {"resume_threads", resume_threads, METH_NOARGS},
         {"start_afresh", start_afresh, METH_NOARGS},
         {"await_thread_exit", wait_for_exit, METH_O},
+        {"die_with_parent", die_with_parent, METH_NOARGS},
         {NULL},
     };
     pthread_atfork(lock_all, unlock_all, in_child);

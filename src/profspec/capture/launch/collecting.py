@@ -4,7 +4,6 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from profiling_spec import records
@@ -122,7 +121,7 @@ class Collection:
         """Those that were ready for the command."""
         return list(dict.fromkeys(step.backend for step, _ in self._captures))
 
-    def collect(self, output: Path, overwrite: bool, pid: int, ended: int, python_began: bool) -> None:
+    def collect(self, output: str, overwrite: bool, pid: int, ended: int, python_began: bool) -> None:
         """If a Python began the bundle, this adds to it. Otherwise the first process that is opened creates it."""
         self._output, self._pid, self._python_began = output, pid, python_began
         self._sink = None if python_began else FileSink(output, overwrite=overwrite)

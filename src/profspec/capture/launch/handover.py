@@ -18,6 +18,7 @@ Kind = Literal["began", "refused", "failed", "unable"]
 """`unable`: a Python that cannot capture."""
 
 _ORDERS, _MESSAGES, _CLAIM = "orders.json", "messages", "claimed"
+_STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 _LONGEST_MESSAGE = 16_000
 _LONGEST_BEGIN_SECONDS = 30
 
@@ -62,22 +63,28 @@ class Handover:
 
 @contextlib.contextmanager
 def hand_over(orders: Orders) -> Iterator[Handover]:
-    import shutil
-
     with contextlib.ExitStack() as undo:
         try:
             folder = _private_folder(os.path.dirname(orders.output))
-            undo.callback(shutil.rmtree, folder, ignore_errors=True)
-            startup = os.path.join(os.path.dirname(__file__), "startup.py")
-            shutil.copyfile(startup, os.path.join(folder, "sitecustomize.py"))
-            with open(os.path.join(folder, _ORDERS), "w", encoding="ascii") as file:
-                json.dump(as_dict(orders), file)
+            undo.callback(_remove, folder)
+            os.symlink(_STARTUP, os.path.join(folder, "sitecustomize"))
+            with open(os.path.join(folder, _ORDERS), "wb") as file:
+                file.write(json.dumps(as_dict(orders)).encode())
             os.mkfifo(os.path.join(folder, _MESSAGES), 0o600)
             pipe = os.open(os.path.join(folder, _MESSAGES), os.O_RDWR | os.O_NONBLOCK)
             undo.callback(os.close, pipe)
         except OSError as error:
             raise OutputError(f"cannot make a temporary folder: {error.strerror}; set TMPDIR") from None
         yield Handover(folder, pipe)
+
+
+def _remove(folder: str) -> None:
+    """As far as it can be. shutil would bring three compression libraries into every start."""
+    with contextlib.suppress(OSError):
+        for entry in list(os.scandir(folder)):
+            with contextlib.suppress(OSError):
+                _remove(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
+        os.rmdir(folder)
 
 
 def _private_folder(last_resort: str) -> str:

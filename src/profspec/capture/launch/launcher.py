@@ -2,17 +2,21 @@
 
 import os
 import time
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from profiling_spec.errors import ProfspecError
+from profiling_spec.options import ProfileOptions
 from profiling_spec.values import as_dict, frozen
 from profspec.bundle.format import EXIT, json_chunk
 from profspec.bundle.output_file import check_output
-from profspec.capture.launch.collecting import Collection
+from profspec.capture.interpreter import require_extension
 from profspec.capture.launch.handover import Orders, hand_over
 from profspec.capture.launch.process import Ending, run_to_end, signals_held
 from profspec.capture.launch.program import Program
-from profspec.capture.plan import Plan
+
+if TYPE_CHECKING:
+    from profspec.capture.launch.collecting import Collection
+    from profspec.capture.plan import Plan
 
 
 class RefusedError(ProfspecError):
@@ -22,36 +26,48 @@ class RefusedError(ProfspecError):
 @frozen
 class Outcome:
     ending: Ending
-    bundle: Path | None
+    bundle: str | None
     """None if nothing was written."""
     failure: str | None
     """Why the capture failed, if it did."""
 
 
-def launch(plan: Plan, program: Program, output: Path, overwrite: bool) -> Outcome:
-    """Run the program under the plan. If this raises, the program has not run and the output is as it was."""
+def launch(
+    options: ProfileOptions, plan: "Plan | None", program: Program, output: str, overwrite: bool
+) -> Outcome:
+    """Run the program. If this raises, it has not run and the output is as it was."""
+    require_extension(options.name)
     check_output(output, overwrite)
-    orders = Orders(plan.options.to_json(), str(output), overwrite, "PYTHONPATH" in program.environment)
+    orders = Orders(options.to_json(), output, overwrite, "PYTHONPATH" in program.environment)
     with signals_held() as mask, hand_over(orders) as handover:
-        collection = Collection(plan, program, handover.folder)
-        prepared = collection.program
+        collection = _collection(plan, program, handover.folder) if plan else None
+        prepared = collection.program if collection else program
         ending = run_to_end(prepared.command, handover.environment(prepared.environment), mask)
         ended = time.monotonic_ns()
         messages = handover.messages()
         if "refused" in messages:
             raise RefusedError(messages["refused"][0])
-        collection.collect(output, overwrite, ending.pid, ended, python_began="began" in messages)
-        if "began" not in messages and not collection.attached:
-            failure = _nothing_attached(program, ending, messages.get("unable", []), collection.backends)
-            return Outcome(ending, None, next(iter(collection.failures), failure))
-        problems = _not_profiled(messages) if plan.options.processes.children else []
-        problems += collection.problems
-        failures = messages.get("failed", []) + collection.failures
+        problems = _not_profiled(messages) if options.processes.children else []
+        failures = messages.get("failed", [])
+        if collection:
+            collection.collect(output, overwrite, ending.pid, ended, python_began="began" in messages)
+            problems += collection.problems
+            failures += collection.failures
+        if "began" not in messages and not (collection and collection.attached):
+            unused = collection.backends if collection else []
+            failure = _nothing_attached(program, ending, messages.get("unable", []), unused)
+            return Outcome(ending, None, next(iter(failures), failure))
         try:
             _append_exit(output, ending, ended, problems)
         except OSError as error:
-            failures.append(f"the capture failed: cannot write {str(output)!r}: {error.strerror}")
+            failures.append(f"the capture failed: cannot write {output!r}: {error.strerror}")
     return Outcome(ending, output, failures[0] if failures else None)
+
+
+def _collection(plan: "Plan", program: Program, folder: str) -> "Collection":
+    from profspec.capture.launch.collecting import Collection
+
+    return Collection(plan, program, folder)
 
 
 def _nothing_attached(program: Program, ending: Ending, unable: list[str], unused: list[str]) -> str:
@@ -72,7 +88,7 @@ def _not_profiled(messages: dict[str, list[str]]) -> list[str]:
     return [f"a Python was not profiled: {text}" for text in dict.fromkeys(messages.get("unable", []))]
 
 
-def _append_exit(output: Path, ending: Ending, ended: int, problems: list[str]) -> None:
+def _append_exit(output: str, ending: Ending, ended: int, problems: list[str]) -> None:
     fields = {"time": ended, **as_dict(ending), **({"problems": problems} if problems else {})}
     rest = json_chunk(EXIT, 0, 0, fields)
     descriptor = os.open(output, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK)

@@ -1,7 +1,6 @@
 """Runs the program as a shell would have, and ends the launcher as the program ended."""
 
 import contextlib
-import ctypes
 import errno
 import os
 import resource
@@ -13,8 +12,6 @@ from typing import NoReturn
 from profiling_spec.values import frozen
 from profspec.capture.launch import signals
 from profspec.capture.launch.program import CannotStartError
-
-_PR_SET_PDEATHSIG = 1
 
 
 @frozen
@@ -41,7 +38,9 @@ def signals_held() -> Iterator[set[int]]:
 
 def run_to_end(command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int]) -> Ending:
     """Start the command and wait for it, inside `signals_held`."""
-    prctl, launcher = ctypes.CDLL(None).prctl, os.getpid()
+    from profspec.native._native import die_with_parent
+
+    launcher = os.getpid()
     # An ignored SIGCHLD would throw the program's status away.
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     failures, report_failure = os.pipe()
@@ -49,7 +48,7 @@ def run_to_end(command: Sequence[str], environment: Mapping[str, str], mask: Ite
     if pid == 0:
         try:
             # SIGKILL cannot be forwarded, so the kernel is asked to do it.
-            prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+            die_with_parent()
             if os.getppid() == launcher:
                 _undo_python_dispositions()
                 signal.signal(

@@ -37,6 +37,7 @@ class Program:
     """For `{program}` in the output's path."""
     command: tuple[str, ...]
     environment: Mapping[str, str] = field(factory=_inherited_environment)
+    is_this_python: bool = False
 
     @classmethod
     def of_script(cls, script: str, arguments: Sequence[str]) -> Self:
@@ -45,11 +46,11 @@ class Program:
             raise CannotStartError(script, errno.ENOENT, remedy)
         if script != "-" and not os.access(script, os.R_OK):
             raise CannotStartError(script, errno.EACCES)
-        return cls(script, (*_this_python(), script, *arguments))
+        return cls(script, (*_this_python(), script, *arguments), is_this_python=True)
 
     @classmethod
     def of_module(cls, module: str, arguments: Sequence[str]) -> Self:
-        return cls(module, (*_this_python(), "-m", module, *arguments))
+        return cls(module, (*_this_python(), "-m", module, *arguments), is_this_python=True)
 
     @classmethod
     def of_command(cls, command: Sequence[str]) -> Self:

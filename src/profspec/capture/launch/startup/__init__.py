@@ -1,20 +1,33 @@
-"""Copied into the hand-over folder as `sitecustomize.py`, which Python imports before the program.
+"""Linked into the hand-over folder as `sitecustomize`, which Python imports before the program.
 
+As a package it brings its cached bytecode along.
 Any Python that the command starts runs this, so it keeps to syntax and modules that all of them have.
 """
 
 if __name__ == "sitecustomize":
+    import gc
     import os
     import sys
 
-    folder = os.path.dirname(__file__)
+    folder = os.path.dirname(os.path.dirname(__file__))
     sys.path[:] = [entry for entry in sys.path if entry != folder]
     sys.path_importer_cache.pop(folder, None)
     modules_before = set(sys.modules)
     try:
-        from profspec.capture.launch.attach import attach
+        # Imports make little garbage, and looking for it would be a tenth of their time.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            from profspec.capture.launch.attach import attach
 
-        attach(folder, modules_before)
+            attach(folder, modules_before)
+        finally:
+            if hasattr(gc, "freeze"):
+                # This makes them all old, or the program's first collection would be of our objects.
+                gc.freeze()
+                gc.unfreeze()
+            if collecting:
+                gc.enable()
     except KeyboardInterrupt:
         # Out of `site`, it would be reported as a fatal error of the interpreter.
         import signal
