@@ -290,3 +290,15 @@ def test_the_capture_outlasts_its_threads_and_exit_handlers(lab):
     """)
     assert lab.run().returncode == 0
     assert lab.ops() == {"exit handler": 1, "late thread": 1}
+
+
+@pytest.mark.usefixtures("each_profile")
+def test_the_end_of_the_capture_imports_nothing(lab):
+    # By then the program's own modules come first, and an import can lose the status of a KeyboardInterrupt.
+    lab.write("""
+        import os, sys
+        def marked(): pass
+        marked()
+        sys.addaudithook(lambda event, details: event == "import" and os.write(1, details[0].encode()))
+    """)
+    assert lab.run().stdout == ""

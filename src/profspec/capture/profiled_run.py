@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import os
-from typing import TYPE_CHECKING
 
 from profiling_spec.loading import ProfileSource, resolve
 from profiling_spec.options import Runs
@@ -11,9 +10,6 @@ from profspec.bundle.output_file import unique_output
 from profspec.bundle.sinks import FileSink, MemorySink
 from profspec.capture.plan import Plan
 from profspec.capture.session import plan_capture
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 _MAX_NAMES_COUNTED = 100_000
 _runs_seen: dict[tuple[str, Runs], "itertools.count[int]"] = {}
@@ -42,7 +38,7 @@ class ProfiledRun:
 
         self._slower_than = plan.options.runs.slower_than_ns
         self._sink = MemorySink() if prefix is None else FileSink(unique_output(prefix), overwrite=True)
-        self.result: Path | bytes | None = None
+        self.result: str | bytes | None = None
         """The bundle, once the run has ended, if it was kept."""
         try:
             self._live = LiveCapture(plan, self._sink, run=name, whole_program=False)
@@ -65,9 +61,9 @@ class ProfiledRun:
             if discarded or wall_ns < self._slower_than:
                 self._drop()
             else:
-                self.result = self._sink.path if isinstance(self._sink, FileSink) else self._sink.data
+                self.result = self._sink._file if isinstance(self._sink, FileSink) else self._sink.data
 
     def _drop(self) -> None:
         if isinstance(self._sink, FileSink):
             with contextlib.suppress(OSError):
-                self._sink.path.unlink()
+                os.unlink(self._sink._file)

@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from profiling_spec import records
 from profiling_spec.errors import Problem
@@ -92,6 +92,7 @@ class _Trace:
         options = context.assignment.options
         self._recorder, self._native, self._of_lines = context.recorder, native_recorder(context), of_lines
         self._looked_for: set[int] = set()
+        self._lines_of = _source_reader() if of_lines else None
         self._monitored = _uses_monitoring(options, of_lines)
         if self._monitored:
             tool.acquire()
@@ -139,18 +140,24 @@ class _Trace:
     def _describe(self, functions: list[tuple[int, str, int, int]]) -> None:
         """Write the source that is no plain file's: a notebook's cell, or a file in another encoding."""
         for function, file, first, last in functions:
-            if function not in self._looked_for:
+            if self._lines_of and function not in self._looked_for:
                 self._looked_for.add(function)
-                if text := "".join(_lines_of(file)[first - 1 : last]):
+                if text := "".join(self._lines_of(file)[first - 1 : last]):
                     self._recorder.write(records.Source(FunctionId(function), first, Text(text)))
 
 
-def _lines_of(file: str) -> list[str]:
+def _source_reader() -> Callable[[str], list[str]]:
+    # Imported at begin. By the end a program's own token.py may be in the way, and an import can make the
+    # interpreter forget that it is exiting for a KeyboardInterrupt.
     import linecache
+    import tokenize  # noqa: F401
 
-    if os.path.exists(file) and not os.path.isfile(file):
-        return []  # Opening a pipe could wait for ever.
-    try:
-        return linecache.getlines(file)
-    except Exception:  # Whatever a loader raises, the hits and times stand without the text.
-        return []
+    def lines_of(file: str) -> list[str]:
+        if os.path.exists(file) and not os.path.isfile(file):
+            return []  # Opening a pipe could wait for ever.
+        try:
+            return linecache.getlines(file)
+        except Exception:  # Whatever a loader raises, the hits and times stand without the text.
+            return []
+
+    return lines_of
