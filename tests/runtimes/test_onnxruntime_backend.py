@@ -167,6 +167,42 @@ def test_counts_and_durations_are_those_that_the_runtime_wrote(families):
     assert walls == [event["dur"] * 1000 for event in events if event["name"] == "model_run"]
 
 
+def test_the_quick_reader_takes_a_plain_profile_whole_and_writes_nothing_of_another():
+    from profspec.native import _native
+
+    calls, write = [], _native.write_onnx_inference
+    _native.write_onnx_inference = lambda *given: calls.append((given, write(*given))) or calls[-1][1]
+    constant = onnx.helper.make_node("RandomNormal", [], ["y"], "op_name : [}]", shape=[2])
+    model, noise = load(), load(save([constant], [], [tensor("y", 2)], path="noise.onnx"))
+    with captured() as bundle, profspec.run("request"):
+        noise.run(None, {})
+        infer(model)
+        recorder, run, text, *rest = calls[-1][0]
+        others = [text[:length] for length in range(text.rindex(b"]"))]
+        others += [
+            text.replace(key, b"other", 1) for key in (b"provider", b"_kernel_time", b"model_run", b'"ts"')
+        ]
+        assert not any(write(recorder, run, other, *rest) for other in others)
+    assert [taken for _, taken in calls] == [True, True]
+    first, *nodes = bundle().records("op")
+    assert (first.name, first.attributes["inputs"]) == (constant.name, [])
+    assert first.attributes["outputs"] == [{"float": [2]}]
+    assert [op.name for op in nodes] == list(NODES)
+
+
+def test_the_profile_is_not_counted_as_the_programs_input_or_output():
+    model = load()
+    counters = [{"name": "io", "counters": ["read_bytes", "write_bytes"]}]
+    families = "host_execution_events", "counter_samples"
+    with captured(*families, backends=["cpu", "onnxruntime"], counter_sets=counters) as bundle:
+        infer(model)  # The first may import modules.
+        with profspec.run("request"), profspec.op("infer"):
+            infer(model)
+            Path("answer").write_bytes(b"12345")
+    moved = {row.counter: row.value for row in bundle().records("counter_sample")}
+    assert moved == {"read_bytes": 0, "write_bytes": 5}
+
+
 @pytest.mark.parametrize("share_options", [False, True])
 def test_concurrent_inferences_profiled_on_off_and_on(share_options):
     import onnxruntime

@@ -61,10 +61,14 @@ def recorder_address(recorder: Recorder, /) -> int: ...
 
 # Runtimes
 
-def write_onnx_nodes(
-    recorder: Recorder, run: object, profile: bytes, origin: int, parent: int, model_as_json: str, /
-) -> tuple[int, int, int] | None:
-    """Returns the inference's start, wall time and thread; or None, with nothing written, for an unusual profile."""
+def open_memory_file() -> int: ...
+def close_memory_file(descriptor: int, /) -> bytes:
+    """Returns what this thread wrote to it. Neither that nor the reading counts as the program's I/O."""
+
+def write_onnx_inference(
+    recorder: Recorder, run: object, profile: bytes, origin: int, parent: int, model: str, as_json: str, /
+) -> bool:
+    """Writes the inference and its nodes. False, with nothing written, for an unusual profile."""
 
 def write_node(
     recorder: Recorder,

@@ -81,6 +81,7 @@ static int (*const PARTS[])(PyObject *) = {
     tracks_init,
     runs_init,
     nodes_init,  // Before marks: tables are written in this order, and a node must come before the op around it.
+    memory_files_init,
     marks_init,
     work_init,
     tasks_init,

@@ -26,6 +26,7 @@ int tracer_init(PyObject *module);
 int counters_init(PyObject *module);
 int metrics_init(PyObject *module);
 int nodes_init(PyObject *module);
+int memory_files_init(PyObject *module);
 int moves_init(PyObject *module);
 
 Recorder *recorder_from(PyObject *object);  // Borrowed. NULL with a TypeError if it is no Recorder.

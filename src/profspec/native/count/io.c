@@ -29,6 +29,8 @@ void io_note_read(int64_t bytes) {
     if (bytes > 0) excuse(0, bytes);
 }
 
+void io_note_written(int64_t bytes) { excuse(1, bytes); }
+
 int io_parse(const char *text, int length, Reading *reading) {
     if (length > 0 && number_after(text, "rchar:", &reading->values[READ_BYTES]) &&
         number_after(text, "wchar:", &reading->values[WRITE_BYTES]))

@@ -13,6 +13,7 @@ extern _Atomic int64_t io_excused[2];  // Read and written by us on the program'
 int io_parse(const char *text, int length, Reading *reading);  // Of an `io` file. Needs no lock. Returns `length`.
 void io_read_thread(Descriptor *kept, Reading *reading);       // Opens `kept` as needed. It may be NULL.
 void io_note_read(int64_t bytes);                              // After a read of ours. Safe anywhere, with no lock.
+void io_note_written(int64_t bytes);                           // The same, after a write on this thread.
 
 // Between these, all that this thread reads and writes is the profiler's. They nest, and take the lock themselves.
 void io_excuse_begin(void);

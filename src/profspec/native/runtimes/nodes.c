@@ -6,108 +6,136 @@
 
 static Table NODE = {"op", "name:s start wall_ns id parent thread run category:s attributes:t", "host_execution_events",
                      FLUSH_OR_FAIL, FEED_OPS};
+static Table INFERENCE = {"inference", "model:s runtime:s start wall_ns thread run", NULL, KEEP};
 
 #define LITERAL(text) ((Text){text, sizeof text - 1})
-#define IS(text, literal) ((text).length == sizeof literal - 1 && !memcmp((text).bytes, literal, sizeof literal - 1))
 
-// An event of an ONNX Runtime profile. Each text is a JSON value, with its quotes.
+// An event of an ONNX Runtime profile. But for the name, each text is a JSON value.
 typedef struct {
-    Text category, name, type, provider, inputs, outputs;
+    Text name, type, provider, inputs, outputs;
     int64_t start, wall, thread;
 } Event;
+
+static void write_for(Recorder *recorder, const Table *table, const int64_t *row, Run *run) {
+    if (run) recorder_write_for(recorder, table, row, run);
+    else recorder_write(recorder, table, row);
+}
 
 static void write_row(Recorder *recorder, Run *run, int64_t *row) {
     lock(LOCK_ROWS);
     bool selected = recorder_selects(recorder, (StringId)row[0], -1);
     unlock(LOCK_ROWS);
-    if (selected && run) recorder_write_for(recorder, &NODE, row, run);
-    else if (selected) recorder_write(recorder, &NODE, row);
+    if (selected) write_for(recorder, &NODE, row, run);
 }
 
-// Here and below, the text ends with a NUL and has no backslash. NULL if a value is cut off.
-static const char *skip_value(const char *at) {
-    if (*at != '"' && *at != '[' && *at != '{') {
-        while (*at && *at != ',' && *at != '}') at++;
-        return at;
-    }
-    int depth = 0;
-    do {
-        if (!*at || (*at == '"' && !(at = strchr(at + 1, '"')))) return NULL;
-        depth += (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
-        at++;
-    } while (depth);
-    return at;
+// This reads only what the runtime itself writes, an event a line, and leaves all else to the parser in Python.
+// The text ends with a NUL and has no backslash, so no string holds a quote or a line's end.
+typedef struct {
+    const char *at, *end;
+} Line;
+
+static bool is(Text text, const char *name) {
+    return text.length == strlen(name) && !memcmp(text.bytes, name, text.length);
 }
 
-static void take_member(Event *event, Text key, Text value) {
-    if (IS(key, "cat")) event->category = value;
-    else if (IS(key, "name")) event->name = value;
-    else if (IS(key, "op_name")) event->type = value;
-    else if (IS(key, "provider")) event->provider = value;
-    else if (IS(key, "input_type_shape")) event->inputs = value;
-    else if (IS(key, "output_type_shape")) event->outputs = value;
-    else if (IS(key, "ts")) event->start = 1000 * strtoll(value.bytes, NULL, 10);
-    else if (IS(key, "dur")) event->wall = 1000 * strtoll(value.bytes, NULL, 10);
-    else if (IS(key, "tid")) event->thread = strtoll(value.bytes, NULL, 10);
+static inline bool skip(Line *line, Text expected) {
+    if ((size_t)(line->end - line->at) < expected.length || memcmp(line->at, expected.bytes, expected.length))
+        return false;
+    line->at += expected.length;
+    return true;
 }
 
-// From just inside its brace. The members of `args` are read as if they were the event's own.
-static const char *read_members(const char *at, Event *event) {
-    while (at) {
-        while (*at == ' ' || *at == ',') at++;
-        if (*at == '}') return at + 1;
-        const char *end = *at == '"' ? strchr(at + 1, '"') : NULL;
-        if (!end) return NULL;
-        Text key = {at + 1, (size_t)(end - at - 1)};
-        for (at = end + 1; *at == ' ' || *at == ':';) at++;
-        const char *value = at;
-        if (IS(key, "args") && *at == '{') at = read_members(at + 1, event);
-        else if ((at = skip_value(at))) take_member(event, key, (Text){value, (size_t)(at - value)});
-    }
-    return NULL;
+static inline bool read_number(Line *line, Text key, int64_t unit, int64_t *number) {
+    enum { MOST_DIGITS = 15 };
+    if (!skip(line, key)) return false;
+    const char *first = line->at;
+    for (*number = 0; *line->at >= '0' && *line->at <= '9' && line->at - first < MOST_DIGITS; line->at++)
+        *number = *number * 10 + (*line->at - '0') * unit;
+    return line->at > first;
+}
+
+// From after its category, up to its arguments.
+static bool read_head(Line *line, Event *event) {
+    int64_t pid;
+    if (!read_number(line, LITERAL(",\"pid\" :"), 1, &pid) ||
+        !read_number(line, LITERAL(",\"tid\" :"), 1, &event->thread) ||
+        !read_number(line, LITERAL(",\"dur\" :"), 1000, &event->wall) ||
+        !read_number(line, LITERAL(",\"ts\" :"), 1000, &event->start) ||
+        !skip(line, LITERAL(",\"ph\" : \"X\",\"name\" :\"")))
+        return false;
+    const char *quote = memchr(line->at, '"', (size_t)(line->end - line->at));
+    if (!quote) return false;
+    event->name = (Text){line->at, (size_t)(quote - line->at)};
+    line->at = quote + 1;
+    return true;
+}
+
+// Arguments come in any order, and most are not wanted: searching for a key beats reading each in turn.
+static bool find_argument(Line line, Text key, const char *closing, Text *value) {
+    const char *found = strstr(line.at, key.bytes);
+    if (!found || found >= line.end) return false;
+    const char *first = found + key.length - 1;  // The key ends with its value's first character.
+    const char *last = first[0] == '[' && first[1] == ']' ? first : strstr(first + 1, closing);
+    if (!last || last >= line.end) return false;
+    *value = (Text){first, (size_t)(last - first) + strlen(closing)};
+    return true;
+}
+
+static bool read_node(Line line, Event *node) {
+    const Text SUFFIX = LITERAL("_kernel_time");
+    if (!read_head(&line, node) || node->name.length <= SUFFIX.length) return false;
+    node->name.length -= SUFFIX.length;
+    return !memcmp(node->name.bytes + node->name.length, SUFFIX.bytes, SUFFIX.length) &&
+           find_argument(line, LITERAL("\"op_name\" : \""), "\"", &node->type) &&
+           find_argument(line, LITERAL("\"provider\" : \""), "\"", &node->provider) &&
+           find_argument(line, LITERAL("\"input_type_shape\" : ["), "}]", &node->inputs) &&
+           find_argument(line, LITERAL("\"output_type_shape\" : ["), "}]", &node->outputs);
 }
 
 // False unless it is one whole inference, whose nodes follow each other.
-static bool read_plain_profile(const char *at, Buffer *nodes, Event *whole) {
-    static const char SUFFIX[] = "_kernel_time\"";
+static bool read_plain_profile(const char *text, Buffer *nodes, Event *whole) {
     int64_t last_end = 0;
-    if (*at++ != '[' || strchr(at, '\\')) return false;
-    while (*(at += strspn(at, " ,\n")) == '{') {
+    if (strncmp(text, "[\n", 2) || strchr(text, '\\')) return false;
+    for (Line line = {text + 2}; *line.at != ']'; line.at = line.end + 1) {
         Event event = {0};
-        if (!(at = read_members(at + 1, &event))) return false;
-        if (IS(event.name, "\"model_run\"") && !whole->name.bytes) {
-            *whole = event;
-        } else if (IS(event.category, "\"Node\"") && event.name.length >= sizeof SUFFIX) {
-            size_t length = event.name.length - (sizeof SUFFIX - 1);
-            if (memcmp(event.name.bytes + length, SUFFIX, sizeof SUFFIX - 1) || event.start < last_end) return false;
-            event.name = (Text){event.name.bytes + 1, length - 1};
+        if (!(line.end = strchr(line.at, '\n'))) return false;
+        if (skip(&line, LITERAL("{\"cat\" : \"Node\""))) {
+            if (!read_node(line, &event) || event.start < last_end || !buffer_append(nodes, &event, sizeof event))
+                return false;
             last_end = event.start + event.wall;
-            if (!buffer_append(nodes, &event, sizeof event)) return false;
-        } else if (!IS(event.name, "\"SequentialExecutor::Execute\"")) {
+        } else if (!skip(&line, LITERAL("{\"cat\" : \"Session\"")) || !read_head(&line, &event)) {
+            return false;
+        } else if (is(event.name, "model_run") && !whole->name.bytes) {
+            *whole = event;
+        } else if (!is(event.name, "SequentialExecutor::Execute")) {
             return false;
         }
     }
-    return *at == ']' && whole->name.bytes;
+    return whole->name.bytes;
 }
 
-static bool append(Buffer *text, Text before, Text value) {
-    return !value.length || ((!before.length || buffer_append(text, before.bytes, before.length)) &&
-                             buffer_append(text, value.bytes, value.length));
+static inline void append(Buffer *text, Text before, Text value) {
+    buffer_append(text, before.bytes, before.length);
+    buffer_append(text, value.bytes, value.length);
 }
 
 static bool describe(Buffer *text, Text model, const Event *node) {
     text->length = 0;
-    return append(text, LITERAL("{\"model\":"), model) && append(text, LITERAL(",\"type\":"), node->type) &&
-           append(text, LITERAL(",\"provider\":"), node->provider) &&
-           append(text, LITERAL(",\"inputs\":"), node->inputs) &&
-           append(text, LITERAL(",\"outputs\":"), node->outputs) && append(text, LITERAL(""), LITERAL("}"));
+    append(text, LITERAL("{\"model\":"), model);
+    append(text, LITERAL(",\"type\":"), node->type);
+    append(text, LITERAL(",\"provider\":"), node->provider);
+    append(text, LITERAL(",\"inputs\":"), node->inputs);
+    append(text, LITERAL(",\"outputs\":"), node->outputs);
+    BUFFER_PUT(text, char, '}');
+    return !text->exhausted;
 }
 
-static PyObject *write_onnx_nodes(PyObject *module, PyObject *arguments) {
-    PyObject *owner, *handle, *profile;
+static PyObject *write_onnx_inference(PyObject *module, PyObject *arguments) {
+    PyObject *owner, *handle, *profile, *model;
     long long origin, parent;
-    const char *model;
-    if (!PyArg_ParseTuple(arguments, "OOSLLs", &owner, &handle, &profile, &origin, &parent, &model)) return NULL;
+    const char *quoted;
+    if (!PyArg_ParseTuple(arguments, "OOSLLUs", &owner, &handle, &profile, &origin, &parent, &model, &quoted))
+        return NULL;
     Recorder *recorder = recorder_from(owner);
     if (!recorder) return NULL;
     Run *run = run_from(handle);
@@ -115,21 +143,24 @@ static PyObject *write_onnx_nodes(PyObject *module, PyObject *arguments) {
     Event whole = {0};
     bool plain = read_plain_profile(PyBytes_AS_STRING(profile), &nodes, &whole);
     if (!plain) nodes.length = 0;
-    StringId category = intern("onnxruntime");
+    StringId runtime = intern("onnxruntime");
+    Text model_as_json = {quoted, strlen(quoted)};
     BUFFER_EACH(Event, node, &nodes) {
-        if (!describe(&text, (Text){model, strlen(model)}, node)) {
+        if (!describe(&text, model_as_json, node)) {
             recorder_fail(recorder, "memory ran out");
             break;
         }
         Text attributes = {(const char *)text.bytes, text.length};
         write_row(recorder, run,
                   (int64_t[]){intern_text(node->name), origin + node->start, node->wall, 0, parent, node->thread,
-                              run_id(run), category, (int64_t)&attributes});
+                              run_id(run), runtime, (int64_t)&attributes});
     }
     buffer_free(&nodes);
     buffer_free(&text);
-    if (!plain) Py_RETURN_NONE;
-    return Py_BuildValue("LLL", (long long)whole.start, (long long)whole.wall, (long long)whole.thread);
+    if (!plain) Py_RETURN_FALSE;
+    int64_t row[] = {intern_object(model), runtime, origin + whole.start, whole.wall, whole.thread, run_id(run)};
+    write_for(recorder, &INFERENCE, row, run);
+    Py_RETURN_TRUE;
 }
 
 static PyObject *write_node(PyObject *module, PyObject *arguments) {
@@ -152,10 +183,11 @@ static PyObject *write_node(PyObject *module, PyObject *arguments) {
 
 int nodes_init(PyObject *module) {
     static PyMethodDef functions[] = {
-        {"write_onnx_nodes", write_onnx_nodes, METH_VARARGS},
+        {"write_onnx_inference", write_onnx_inference, METH_VARARGS},
         {"write_node", write_node, METH_VARARGS},
         {NULL},
     };
     table_register(&NODE);
+    table_register(&INFERENCE);
     return PyModule_AddFunctions(module, functions);
 }

@@ -1,6 +1,7 @@
 """Stands in for the methods that run a model. One set of hooks serves all sessions."""
 
 import functools
+import json
 import os
 import sys
 import threading
@@ -12,7 +13,7 @@ from typing import Any
 
 import attrs
 
-from profiling_spec.producer import ProducerContext
+from profiling_spec.producer import ProducerContext, RunHandle
 from profspec.backends.runtimes.onnxruntime import own_profile, run_options
 from profspec.backends.runtimes.onnxruntime.listener import Caller, Listener
 from profspec.backends.runtimes.onnxruntime.run_options import ProfilingOptions
@@ -28,6 +29,7 @@ _After = Callable[[Any], None] | None
 @attrs.define(eq=False)
 class _Model:
     name: str
+    name_as_json: str
     own_profile: own_profile.OwnProfile | None
     arena: object
     """Equal for models that allocate from the same one."""
@@ -92,46 +94,58 @@ class _Hooks:
 
         self._patches.replace(module.RunOptions, "terminate", property(terminate.fget, pass_on))
 
-    def _model(self, session: Any) -> _Model:
-        model = self._models.get(session)
-        if model is None:
-            name = first = _file_name(sys._getframe(2))
-            for number in range(2, len(self._names) + 2):
-                name = f"{first} #{number}" if name in self._names else name
-            own = own_profile.OwnProfile() if own_profile.is_profiling(session) else None
-            model = self._models.setdefault(session, _Model(name, own, _arena(session)))
-            self._names[model.name] = model
+    def _meet(self, session: Any) -> _Model:
+        name = first = _file_name(sys._getframe(2))
+        for number in range(2, len(self._names) + 2):
+            name = f"{first} #{number}" if name in self._names else name
+        own = own_profile.OwnProfile() if own_profile.is_profiling(session) else None
+        model = self._models.setdefault(session, _Model(name, json.dumps(name), own, _arena(session)))
+        self._names[model.name] = model
         return model
 
     def _before_run(self, at: int, arguments: list[Any], keywords: dict[str, Any]) -> _After:
-        module = self._module
-        if len(arguments) <= at or not isinstance(arguments[at], module.RunOptions | None):
+        """The model has pushed all this out of the processor's caches, so each call here costs microseconds."""
+        if len(arguments) <= at:
             return None  # The runtime raises its own error.
-        model, thread = self._model(arguments[0]), threading.get_ident()
+        source = arguments[at]
+        if source is not None and not isinstance(source, self._module.RunOptions):
+            return None
+        model, thread = self._models.get(arguments[0]) or self._meet(arguments[0]), threading.get_ident()
         run, block = _native.current_run(), None
-        if run is None and any(listener.hears(None) for listener in self._listeners):
+        if run is None and self._hearing(None):
             block = _native.begin_run(model.name, None, True)
             run = _native.current_run()
-        listeners = [listener for listener in self._listeners if listener.hears(run)]
-        caller, own = Caller(model.name, run, _native.current_op()), model.own_profile
-        options = self._open_options(arguments[at], listeners) if listeners and not own else None
+        listeners, own = self._hearing(run), model.own_profile
+        caller = Caller(model.name, model.name_as_json, run, _native.current_op())
+        options = self._open_options(source, listeners) if listeners and not own else None
         if options:
             arguments[at] = options.options
+        for_memory = False
         for listener in listeners:
             listener.unfinished += 1
+            for_memory |= listener.wants_memory
         flights = self._flights
-        flight = self._take_off(thread, model, any(listener.wants_memory for listener in listeners))
+        flight = flights[thread] = _Flight(model.arena)
+        if for_memory or len(flights) > 1:
+            self._note_company(flight, for_memory)
 
         def after(result: Any) -> None:
             end = time.monotonic_ns()
             flights.pop(thread, None)
-            if block:
-                block.end(model.name, None, False)
             try:
-                if options:
-                    self._hand_over(options, start, caller, listeners, flight.shared, result is not None)
+                try:
+                    profile = options and self._close_options(options)
+                finally:
+                    if block:
+                        block.end(model.name, None, False)
+                if profile:
+                    for listener in listeners:
+                        listener.take_profile(profile, start, caller, flight.shared)
                 elif own and listeners:
                     own.note(threading.get_native_id(), start, end, caller, listeners)
+                elif options and result is not None:
+                    for listener in listeners:
+                        listener.fail(f"it wrote no profile for an inference of {model.name}")
             except Exception as error:
                 _fail(listeners, error)
             finally:
@@ -141,15 +155,16 @@ class _Hooks:
         start = time.monotonic_ns()
         return after
 
-    def _take_off(self, thread: int, model: _Model, for_memory: bool) -> _Flight:
-        flight = self._flights[thread] = _Flight(model.arena)
+    def _hearing(self, run: RunHandle | None) -> list[Listener]:
+        return [listener for listener in self._listeners if listener.hears(run)]
+
+    def _note_company(self, flight: _Flight, for_memory: bool) -> None:
         for other in list(self._flights.values()):
             if other is not flight and other.arena == flight.arena:
                 other.shared = flight.shared = True
         if for_memory and not flight.shared:  # An inference may have begun before the hooks were in place.
             frames = sys._current_frames().items()
             flight.shared = any(_is_running_a_model(frame) for id, frame in frames if id not in self._flights)
-        return flight
 
     def _open_options(self, source: Any, listeners: list[Listener]) -> ProfilingOptions | None:
         if self._obstacle:
@@ -169,29 +184,14 @@ class _Hooks:
             return None
         return options
 
-    def _hand_over(
-        self,
-        options: ProfilingOptions,
-        start: int,
-        caller: Caller,
-        listeners: list[Listener],
-        shared: bool,
-        ran: bool,
-    ) -> None:
-        with own_io():
-            profile = options.close()
+    def _close_options(self, options: ProfilingOptions) -> bytes:
+        profile = options.close()
         self._spare_options.append(options)
-        for listener in listeners:
-            if profile:
-                listener.take_profile(profile, start, caller, shared)
-            elif ran:
-                listener.fail(f"it wrote no profile for an inference of {caller.model}")
+        return profile
 
     def _before_async(self, arguments: list[Any], keywords: dict[str, Any]) -> _After:
-        run = _native.current_run()
-        for listener in self._listeners:
-            if listener.hears(run):
-                listener.lose("inferences started by run_async, whose nodes cannot be placed in time")
+        for listener in self._hearing(_native.current_run()):
+            listener.lose("inferences started by run_async, whose nodes cannot be placed in time")
         return None
 
     def _before_end(self, arguments: list[Any], keywords: dict[str, Any]) -> _After:

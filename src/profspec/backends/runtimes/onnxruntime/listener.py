@@ -7,7 +7,6 @@ from collections.abc import Callable
 import attrs
 
 from profiling_spec.producer import ProducerContext, RunHandle
-from profiling_spec.records import Inference
 from profspec.backends.runtimes.offer import MEMORY, NODES, node_ids
 from profspec.bundle.foreign import onnxruntime as profiles
 from profspec.bundle.foreign.chrome import TraceEvents
@@ -18,11 +17,12 @@ _UNFINISHED = "inferences that had not returned when the capture ended"
 WITHHELD = "inferences of a model with its own enable_profiling, whose end_profiling came too late"
 
 
-@attrs.frozen
+@attrs.define
 class Caller:
     """Whom an inference was for."""
 
     model: str
+    model_as_json: str
     run: RunHandle | None
     op: int
 
@@ -40,14 +40,10 @@ class Listener:
 
     def take_profile(self, profile: bytes, origin: int, caller: Caller, shared: bool) -> None:
         """That of one inference."""
-        if not self.wants_memory:
-            known = caller.run, profile, origin, caller.op, json.dumps(caller.model)
-            if whole := _native.write_onnx_nodes(self._native, *known):
-                start, wall, thread = whole
-                self._recorder.write(
-                    Inference(caller.model, profiles.RUNTIME, origin + start, wall, thread), caller.run
-                )
-                return
+        if not self.wants_memory and _native.write_onnx_inference(
+            self._native, caller.run, profile, origin, caller.op, caller.model, caller.model_as_json
+        ):
+            return
         events = TraceEvents(io.BytesIO(profile))
         calls = profiles.Calls(events)
         for call in calls:

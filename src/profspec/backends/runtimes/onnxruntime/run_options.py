@@ -6,11 +6,12 @@ package does not export it. So they are set here, in a copy that is ours, once t
 
 import ctypes
 import functools
-import os
 import re
 import struct
 from importlib.util import find_spec
 from typing import Any
+
+from profspec.native import _native
 
 MODULE = "onnxruntime.capi.onnxruntime_pybind11_state"
 REMEDY = "install a release from PyPI that is known to work: pip install 'onnxruntime==1.32.*'"
@@ -19,8 +20,7 @@ _HEAD = struct.Struct("ii32x???5xQQ")
 """Two log levels, the log id, `terminate`, `only_execute_path_to_fetches`, `enable_profiling`, and a std::string."""
 _ENABLED_AT, _PREFIX_AT = 42, 48
 _DEFAULT_PREFIX = b"onnxruntime_run_profile"
-_MFD_CLOEXEC = 1
-_libc = ctypes.PyDLL(None, use_errno=True)  # Keeps the GIL, which would take long to get back.
+_libc = ctypes.PyDLL(None)  # Keeps the GIL, which would take long to get back.
 
 
 @functools.cache
@@ -66,14 +66,6 @@ def _size(address: int) -> int:
     return int(_libc.malloc_usable_size(ctypes.c_size_t(address))) if address else 0
 
 
-def _file_in_memory() -> int:
-    """Not through `os`, which lacks this in a Python that was built against an old C library, as conda's is."""
-    descriptor: int = _libc.memfd_create(b"profspec-onnxruntime", _MFD_CLOEXEC)
-    if descriptor < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return descriptor
-
-
 class ProfilingOptions:
     """Options for one inference at a time. The runtime only reads them, so they can borrow another's bytes."""
 
@@ -88,23 +80,22 @@ class ProfilingOptions:
         self._bytes = (ctypes.c_char * self._size).from_address(self._address)
         self._path = ctypes.create_string_buffer(64)
         self._descriptor = -1
+        self._defaults_for: int | None = None
+        """If they hold the default options, the descriptor that they name. The next inference usually gets the same."""
 
     def open(self, source: Any) -> None:
-        self._descriptor = _file_in_memory()
-        self.source = source
+        self._descriptor, self.source = _native.open_memory_file(), source
+        if source is None and self._descriptor == self._defaults_for:
+            return
         borrowed = _address(self._defaults if source is None else source)
-        ctypes.memmove(
-            self._address, borrowed, self._size if source is None else min(self._size, _size(borrowed))
-        )
+        ctypes.memmove(self._address, borrowed, min(self._size, _size(borrowed)))
         # The runtime appends the time to this. The NUL cuts that off, so the profile never touches a disk.
         self._path.value = path = b"/proc/self/fd/%d\0" % self._descriptor
         struct.pack_into("?", self._bytes, _ENABLED_AT, True)
         struct.pack_into("QQ", self._bytes, _PREFIX_AT, ctypes.addressof(self._path), len(path))
+        self._defaults_for = self._descriptor if source is None else None
 
     def close(self) -> bytes:
         """Returns the profile."""
         self.source = None
-        try:
-            return os.pread(self._descriptor, os.fstat(self._descriptor).st_size, 0)
-        finally:
-            os.close(self._descriptor)
+        return _native.close_memory_file(self._descriptor)
