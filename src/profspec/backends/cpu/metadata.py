@@ -16,6 +16,7 @@ _Row = tuple[str, str, bool]
 """The fields of a `Module`. A profiled run of its own lists hundreds, and making records would treble its cost."""
 _EXECUTABLE_FILE = rb"x[ps] [0-9a-f]+ [0-9a-f:]+ [0-9]+ +(/.*)"
 _namespace_of = vars(ModuleType)["__dict__"].__get__
+_last_listing: tuple[object, list[_Row]] = None, []
 
 
 class Metadata:
@@ -36,15 +37,17 @@ class Metadata:
 class _Inventory:
     def __init__(self, context: ProducerContext, wanted: bool) -> None:
         self._context, self._wanted = context, wanted
-        self._written: set[_Row] = set()
+        self._written: list[_Row] = []
 
     def flush(self) -> None:
         if not self._wanted:
             return
         from profspec.native.feeds import write_rows
 
-        new = [row for row in dict.fromkeys(_modules() + _libraries()) if row not in self._written]
-        self._written.update(new)
+        loaded = _modules() + _libraries()
+        written = set(self._written)
+        new = [row for row in loaded if row not in written] if written else loaded
+        self._written += new
         write_rows(self._context, records.Module, new)
 
     def stop(self) -> None:
@@ -52,8 +55,20 @@ class _Inventory:
 
 
 def _modules() -> list[_Row]:
+    """Runs with a profile of their own each list the modules, which seldom change between them."""
+    global _last_listing
+    loaded = sys.modules.copy()
+    identities = list(loaded), list(map(id, loaded.values()))
+    known, rows = _last_listing
+    if identities != known:
+        rows = _module_rows(loaded)
+        _last_listing = identities, rows
+    return rows
+
+
+def _module_rows(loaded: dict[str, ModuleType]) -> list[_Row]:
     rows: list[_Row] = []
-    for name, module in list(sys.modules.items()):
+    for name, module in loaded.items():
         # Asking a lazy module for an attribute, even `__class__`, would import it.
         if issubclass(type(module), ModuleType):
             file = _namespace_of(module).get("__file__")
@@ -71,4 +86,4 @@ def _libraries() -> list[_Row]:
 
 @functools.lru_cache(maxsize=1)
 def _library_rows(files: tuple[bytes, ...]) -> list[_Row]:
-    return [(os.path.basename(file), file, True) for file in map(os.fsdecode, files)]
+    return [(os.path.basename(file), file, True) for file in map(os.fsdecode, dict.fromkeys(files))]
