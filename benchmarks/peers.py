@@ -18,7 +18,7 @@ import process_tree
 from measure import CONTROL
 from peer_program import FOLDER, PROGRAMS
 
-ROUNDS, SECONDS = 7, 330
+ROUNDS, SECONDS = 7, 720
 """No round begins that would end after so many seconds."""
 PYTHON = sys.executable
 PYTHON_315 = os.environ.get("PEERS_PYTHON_315", "python3.15")

@@ -122,7 +122,8 @@ def _compiled_initializer(cls: Any) -> Callable[..., None]:
     initializer = _initializer(cls)
     names = initializer.__code__.co_varnames[1:]
     source = f"def __init__(self, {', '.join(names)}): {'; '.join(f'set_{n}(self, {n})' for n in names)}"
-    scope = {f"set_{name}": getattr(cls, name).__set__ for name in names}
+    scope: dict[str, Any] = {"__name__": cls.__module__}
+    scope |= {f"set_{name}": getattr(cls, name).__set__ for name in names}
     # Given text, `exec` would make the interpreter forget that it is exiting for a KeyboardInterrupt.
     exec(compile(source, f"<{cls.__name__}>", "exec"), scope)
     compiled: Callable[..., None] = scope["__init__"]

@@ -187,6 +187,25 @@ def test_a_sink_that_fails_later_fails_the_session_and_not_the_program(step, bef
     assert traces() == before
 
 
+@pytest.mark.parametrize("interrupted", ["flush", "end"])
+def test_ctrl_c_in_a_sink_reaches_the_program_and_the_sink_hears_of_the_loss(interrupted, before, monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    # With no thread to feed the sink, the chunks can only reach it through the call under test.
+    monkeypatch.setattr("profspec.capture.delivery.Delivery.resume", lambda delivery: None)
+    sink = ListSink(gate=interrupt)
+    session = profspec.Session(ONLY_OPS, sink=sink).begin()
+    do_ops(3)
+    with pytest.raises(KeyboardInterrupt):
+        getattr(session, interrupted)()
+    if interrupted == "flush":
+        with pytest.raises(profspec.SessionFailedError):
+            session.end()
+    assert sink.status == profspec.SessionStatus(False, "the sink failed: KeyboardInterrupt")
+    assert traces() == before
+
+
 def test_the_programs_exception_comes_before_the_sessions():
     with pytest.raises(KeyError), profspec.Session(HOST, sink=ListSink(fail_at="end")):
         raise KeyError

@@ -68,9 +68,11 @@ class Delivery:
                 return
             try:
                 self._sink.write(chunks)
-            except Exception as error:
+            except BaseException as error:
                 self._closed = True
-                self._recorder.fail(f"the sink failed: {type(error).__name__}: {error}")
+                self._recorder.fail(f"the sink failed: {type(error).__name__}: {error}".removesuffix(": "))
+                if not isinstance(error, Exception):
+                    raise  # Ctrl-C is the program's, but the chunks are lost all the same.
 
     def resume(self) -> None:
         if self._pumped and self._pump is None:

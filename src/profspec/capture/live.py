@@ -194,9 +194,13 @@ class LiveCapture:
             raise SessionFailedError(f"the capture failed: {cause}")
 
     def _end_sink(self) -> None:
-        self._delivery.close()
-        if self._family:
-            self._family.close()
+        with contextlib.ExitStack() as rest:  # The sink hears of the end even if Ctrl-C stops its last write.
+            rest.callback(self._tell_sink)
+            if self._family:
+                rest.callback(self._family.close)
+            self._delivery.close()
+
+    def _tell_sink(self) -> None:
         cause = self.recorder.native.failure
         try:
             self._sink.end_session(SessionStatus(cause is None, cause))
