@@ -188,7 +188,9 @@ def test_a_sink_that_fails_later_fails_the_session_and_not_the_program(step, bef
 
 
 @pytest.mark.parametrize("interrupted", ["flush", "end"])
-def test_ctrl_c_in_a_sink_reaches_the_program_and_the_sink_hears_of_the_loss(interrupted, before, monkeypatch):
+def test_ctrl_c_in_a_sink_reaches_the_program_and_the_sink_hears_of_the_loss(
+    interrupted, before, monkeypatch
+):
     def interrupt():
         raise KeyboardInterrupt
 

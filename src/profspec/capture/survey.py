@@ -10,7 +10,8 @@ from profiling_spec.filters import CaptureFilter
 from profiling_spec.options import CounterSet, ProfileOptions
 from profiling_spec.producer import Backend
 from profspec.capture.interpreter import why_no_capture
-from profspec.capture.plan import make_plan, offered_families
+from profspec.capture.needs import offered_families
+from profspec.capture.plan import make_plan
 from profspec.capture.registry import BrokenBackendError, backend_names, load_backend, why_absent
 
 

@@ -11,7 +11,7 @@ from profiling_spec.families import COUNTED, FAMILY_BY_NAME, FILTERED, DataFamil
 from profiling_spec.filters import glob_matches
 from profiling_spec.producer import Backend
 from profspec._reading import Bundle
-from profspec.capture.plan import offered_families
+from profspec.capture.needs import offered_families
 from profspec.capture.registry import GROUP, load_backend
 from profspec.testing._leftovers import leftovers, leftovers_in_fresh_process
 from profspec.testing._trial import Profile, TrialError, Workload
