@@ -40,7 +40,7 @@ endif
 ifneq ($(filter tests tests/ tests/runtimes%,$(TESTS)),)
 test: $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes
 endif
-ifneq ($(filter tests tests/ tests/importing%,$(TESTS)),)
+ifneq ($(filter tests tests/ tests/importing% tests/release%,$(TESTS)),)
 test: $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes $(VENV)/.group-judges
 endif
 

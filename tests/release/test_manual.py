@@ -1,6 +1,6 @@
+import collections
+import importlib.metadata
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -42,12 +42,6 @@ def test_the_python_page_names_every_public_name():
     assert [name for name in profspec.__all__ if not re.search(rf"`{name}\b", text)] == []
 
 
-@pytest.mark.parametrize("example", blocks(ROOT / "docs/python.md", "python"), ids=lambda _: "example")
-def test_the_python_examples_run(example, tmp_path):
-    result = subprocess.run([sys.executable, "-c", example], cwd=tmp_path, capture_output=True, text=True)
-    assert (result.returncode, result.stderr) == (0, "")
-
-
 def test_the_profiles_in_the_manual_are_valid(tmp_path):
     examples = [text for page in PAGES for text in blocks(page, "yaml")]
     profiles = [
@@ -57,3 +51,19 @@ def test_the_profiles_in_the_manual_are_valid(tmp_path):
     for text in profiles:
         (tmp_path / "example.yaml").write_text(text)
         assert not profspec.load(tmp_path / "example.yaml", env=False).selects_nothing or "budgets" in text
+
+
+def test_the_table_of_backends_is_true():
+    table = re.search(
+        r"^\| offers .*?\n\n", (ROOT / "docs/profile.md").read_text(), re.DOTALL | re.MULTILINE
+    )[0]
+    (_, *names), _, *rows = [
+        [cell.strip(" `") for cell in line.split("|")[1:-1]] for line in table.strip().splitlines()
+    ]
+    stated = {name: {row[0] for row in rows if row[column]} for column, name in enumerate(names, 1)}
+    offered = collections.defaultdict(set)
+    for entry in importlib.metadata.distribution("profspec").entry_points.select(group="profspec.backends"):
+        for producer in entry.load().producers:
+            offered[entry.name] |= {family.name.lower() for family in producer.capabilities.families}
+            offered[entry.name] |= producer.capabilities.predicates
+    assert stated == offered

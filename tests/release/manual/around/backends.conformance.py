@@ -1,0 +1,4 @@
+import sys
+
+exec(sys.argv[1], names := {})
+names["test_conformance"]()
