@@ -142,6 +142,9 @@ def test_the_keys_that_init_comments_out_are_valid(cli):
         (["chek"], "did you mean check?"),
         (["app.py"], "profspec run"),
         (["init", "cpu_lite"], "cpu_light"),
+        (["check", "memory"], "did you mean --profile-config memory?"),
+        (["report", "app.pspec", "--jsno"], "did you mean --json?"),
+        (["report", "app.pspec", "-z"], "profspec report --help"),
     ],
 )
 def test_wrong_usage_exits_2_with_a_hint(cli, arguments, words):

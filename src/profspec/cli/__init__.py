@@ -13,6 +13,7 @@ from typing import Any
 
 from profiling_spec.errors import ProfspecError, UnsupportedSelectionError
 from profspec import __version__
+from profspec.cli._parsing import parse_arguments
 from profspec.output.extra import MissingExtraError
 
 # name: (module, summary). Only the chosen one is imported.
@@ -103,7 +104,7 @@ def _dispatch(arguments: list[str]) -> int:
         command = _command(name)
         parser = argparse.ArgumentParser(prog=f"profspec {name}", **_settings_of(name))
         command.configure(parser)
-        parse = getattr(command, "parse", argparse.ArgumentParser.parse_args)
+        parse = getattr(command, "parse", parse_arguments)
         args = parse(parser, rest)
         if name == "run":  # The terminal is the program's.
             return int(command.execute(args))

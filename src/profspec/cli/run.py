@@ -15,6 +15,7 @@ from profiling_spec.switches import capture_disabled
 from profspec.bundle.output_file import output_path
 from profspec.capture.interpreter import why_no_capture
 from profspec.capture.launch.program import CannotStartError, Program
+from profspec.cli._parsing import parse_arguments
 from profspec.cli._profile_arguments import add_profile_arguments, chosen_options
 from profspec.output.text import printable
 
@@ -46,11 +47,7 @@ def parse(parser: argparse.ArgumentParser, arguments: list[str]) -> argparse.Nam
             break
         own += 2 if _TAKES_VALUE.fullmatch(word) else 1
     try:
-        args, unknown = parser.parse_known_args(arguments[:own])
-        if unknown:
-            from profspec.cli._unknown_arguments import refuse
-
-            refuse(parser, unknown)
+        args = parse_arguments(parser, arguments[:own])
         args.program = arguments[own:]
         if args.program in ([], ["-m"], ["--"]):
             parser.error("nothing to run: give script.py, -m module or -- command")
