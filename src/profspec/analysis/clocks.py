@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 
-import attrs
-
 from profspec.analysis.scope import Scope, begin_field
 from profspec.bundle.reader import Stream
 
@@ -11,19 +9,19 @@ _SAME_BOOT_NS = 10**9
 """Within one boot, the wall clock drifts against the monotonic one. A larger gap is another boot."""
 
 
-@attrs.define(eq=False)
 class Clock:
     """One monotonic clock, and the streams whose times are on it."""
 
-    own_zero: int
-    """When it read 0, by its host's wall clock."""
-    zero: int
-    """The same by the reference's wall clock, as far as that is known."""
-    streams: list[Stream] = attrs.Factory(list)
-    aligned_by: str = ""
-    """`reference`, `measurement` or `wall_clock`."""
-    error: int | None = None
-    """Of a measurement: against the clock from which it was made."""
+    def __init__(self, zero: int) -> None:
+        self.own_zero = zero
+        """When it read 0, by its host's wall clock."""
+        self.zero = zero
+        """The same by the reference's wall clock, as far as that is known."""
+        self.streams: list[Stream] = []
+        self.aligned_by = ""
+        """`reference`, `measurement` or `wall_clock`."""
+        self.error: int | None = None
+        """Of a measurement: against the clock from which it was made."""
 
 
 class Clocks:
@@ -34,7 +32,7 @@ class Clocks:
         for stream in sorted(zeros, key=zeros.__getitem__):
             name, zero = str(begin_field(stream, "clock") or begin_field(stream, "host") or ""), zeros[stream]
             if name not in latest or zero - latest[name].own_zero > _SAME_BOOT_NS:
-                latest[name] = Clock(zero, zero)
+                latest[name] = Clock(zero)
             self._of[stream] = latest[name]
             latest[name].streams.append(stream)
         self.all = list(dict.fromkeys(self._of[stream] for stream in zeros))

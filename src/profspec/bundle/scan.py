@@ -4,15 +4,14 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-import attrs
-
 from profiling_spec.errors import BundleError
+from profiling_spec.values import frozen
 from profspec.bundle import format, limits
 
 _SEARCH_WINDOW = 1 << 16
 
 
-@attrs.frozen
+@frozen
 class Damage:
     message: str
     lost_bytes: int = 0

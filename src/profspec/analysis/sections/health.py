@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import attrs
-
 from profiling_spec.records import RECORD_TYPES, Progress
+from profiling_spec.values import as_dict
 from profspec.analysis.children import Children, is_refused, is_terminated
 from profspec.analysis.scope import Scope, begin_field, nearest_names
 from profspec.bundle.reader import Batch, Stream
@@ -26,7 +25,7 @@ _MOST_OF_A_KIND = 20
 def keep_latest(latest: dict[Stream, Progress], batch: Batch) -> None:
     *_, last = batch.records()
     earlier = batch.stream.resumed
-    totals = {key: total - earlier.get(key, 0) for key, total in attrs.asdict(last).items()}
+    totals = {key: total - earlier.get(key, 0) for key, total in as_dict(last).items()}
     latest[batch.stream] = Progress(**totals | {"time": last.time})
 
 

@@ -5,7 +5,6 @@ So the straggler is the rank that waited least. That compares lengths of time on
 """
 
 import os
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -187,7 +186,9 @@ def _judge(ranks: list[_Rank], steps: tuple[_Step, ...]) -> dict[str, Any]:
         str(rank.seat.rank): milliseconds(wait) for rank, wait in zip(ranks, waits, strict=True)
     }
     least, *others = sorted(waits)
-    last, lead = ranks[waits.index(least)], round(statistics.median(others)) - least
+    from statistics import median  # It is slow to load, and few reports have ranks.
+
+    last, lead = ranks[waits.index(least)], round(median(others)) - least
     if lead >= max(wall * _LEAST_SHARE, _LEAST_SAMPLES * last.period):
         last.late[steps[waits.index(least)].id] = lead
         row |= {"straggler": last.seat.rank, "late_ms": milliseconds(lead)}

@@ -4,21 +4,20 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import attrs
-
+from profiling_spec.values import frozen
 from profspec.output.text import duration, number
 
 Report = dict[str, Any]
 Row = dict[str, Any]
 
 
-@attrs.frozen
+@frozen
 class Line:
     text: str
     style: str = ""
 
 
-@attrs.frozen
+@frozen
 class Column:
     """A column whose cells are all empty is hidden."""
 
@@ -30,7 +29,7 @@ class Column:
     """Left out if the terminal is too narrow for it."""
 
 
-@attrs.frozen
+@frozen
 class Table:
     """A table without rows is hidden."""
 

@@ -3,8 +3,7 @@
 import heapq
 from collections.abc import Iterator
 
-import attrs
-
+from profiling_spec.values import evolve
 from profspec.analysis.call_tree import GAPS
 from profspec.output.terminal.blocks import Block, Column, Report, Row, Table, remarks, time
 from profspec.output.text import share
@@ -15,15 +14,11 @@ _WEIGHT_OF_WAITING = 0.2
 _LONGEST_CHAIN = 3
 
 
-@attrs.define(eq=False)
 class _Branch:
-    name: str
-    library: bool
-    wall: float = 0
-    running: float = 0
-    self_wall: float = 0
-    remark: str = ""
-    children: dict[tuple[str, str, int], "_Branch"] = attrs.Factory(dict)
+    def __init__(self, name: str, library: bool, wall: float = 0, running: float = 0) -> None:
+        self.name, self.library, self.wall, self.running = name, library, wall, running
+        self.remark = ""
+        self.children: dict[tuple[str, str, int], _Branch] = {}
 
 
 def blocks(report: Report) -> Iterator[Block]:
@@ -39,7 +34,7 @@ def blocks(report: Report) -> Iterator[Block]:
         time("running", "running"),
         *([time("wall", "wall")] if waited else []),
         Column("function", lambda row: "  " * row["depth"] + row["name"], left=True),
-        attrs.evolve(remarks(lambda row: row["remark"]), spare=True),
+        evolve(remarks(lambda row: row["remark"]), spare=True),
     ]
     yield Table("Call tree", columns, rows, limit=None)
 
@@ -73,10 +68,9 @@ def _fold(nodes: list[Row], fold_libraries: bool) -> _Branch:
             branch = parent.children.setdefault(key, _Branch(node["name"], node["library"]))
             branch.wall += node["total_ms"]
             branch.running += node["total_running_ms"]
-        branch.self_wall += node["self_ms"]
         path.append(branch)
     if alone := sum(hidden_running):
-        root.children["", "", 0] = _Branch("(stacks of library code alone)", True, alone, alone, alone)
+        root.children["", "", 0] = _Branch("(stacks of library code alone)", True, alone, alone)
     return root
 
 
@@ -106,7 +100,7 @@ def _rows(root: _Branch, running: float) -> Iterator[Row]:
     while pending:
         branch, depth = pending.pop()
         if branch is not root:
-            yield {"depth": depth, **attrs.asdict(branch, recurse=False)}
+            yield {"depth": depth, **vars(branch)}
         children = sorted(
             filter(shown.__contains__, branch.children.values()), key=lambda b: (b.running, b.wall)
         )

@@ -2,11 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import TextIO
-
-from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
+from typing import TYPE_CHECKING, Literal, TextIO
 
 from profspec.output.terminal import (
     call_tree,
@@ -26,7 +22,10 @@ from profspec.output.terminal import (
     waits,
 )
 from profspec.output.terminal.blocks import Block, Line, Report, Table
-from profspec.output.text import encodable, printable
+from profspec.output.text import cell_count, encodable, printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 SECTIONS: tuple[Callable[[Report], Iterable[Block]], ...] = (
     health.blocks,
@@ -46,6 +45,9 @@ SECTIONS: tuple[Callable[[Report], Iterable[Block]], ...] = (
     traced_lines.blocks,
 )
 
+_Pieces = list[tuple[str, str]]
+"""A line, as texts and their styles."""
+
 _GAP = "  "
 _NARROWEST_NAME = 24
 _WIDEST_NAME = 200
@@ -57,34 +59,46 @@ def print_report(report: Report, file: TextIO, top: int | None = None) -> None:
 
 def print_blocks(blocks: Iterable[Block], file: TextIO, top: int | None = None) -> None:
     """`top` replaces each table's own limit of rows."""
-    terminal = file.isatty()
-    colour = terminal and not os.environ.get("NO_COLOR")
-    console = Console(
-        file=file, force_terminal=terminal, color_system="auto" if colour else None, force_jupyter=False
-    )
 
     def clean(text: str) -> str:
-        return encodable(printable(text), console.encoding)
+        return encodable(printable(text), getattr(file, "encoding", None))
 
-    lines: list[Text] = []
+    console = _console(file) if file.isatty() else None
+    lines: list[_Pieces] = []
     for block in blocks:
         if isinstance(block, Line):
-            lines.append(Text(clean(block.text), block.style))
+            lines.append([(clean(block.text), block.style)])
         elif block.rows:
-            lines += _table(block, clean, console.width if terminal else None, top)
+            lines += _table(block, clean, console.width if console else None, top)
+    plain = ("".join(text for text, _ in line).rstrip() + "\n" for line in lines)
+    file.write(_styled(console, lines) if console else "".join(plain))
+
+
+def _console(file: TextIO) -> "Console":
+    """Only a terminal needs rich, which takes a fifth of a small report's time to load."""
+    from rich.console import Console
+
+    colours: Literal["auto"] | None = None if os.environ.get("NO_COLOR") else "auto"
+    return Console(file=file, force_terminal=True, color_system=colours, force_jupyter=False)
+
+
+def _styled(console: "Console", lines: list[_Pieces]) -> str:
+    from rich.text import Text
+
     # Captured, then written: rich would answer a closed pipe by exiting with status 1.
     with console.capture() as captured:
-        for line in lines:
+        for pieces in lines:
+            line = Text.assemble(*pieces)
             line.rstrip()
             console.print(line, soft_wrap=True)
-    file.write(captured.get())
+    return captured.get()
 
 
-def _table(table: Table, clean: Callable[[str], str], room: int | None, top: int | None) -> Iterator[Text]:
+def _table(table: Table, clean: Callable[[str], str], room: int | None, top: int | None) -> Iterator[_Pieces]:
     rows = table.rows[: table.limit and (top or table.limit)]
     filled = [(column, [clean(column.cell(row)) for row in rows]) for column in table.columns]
     filled = [(column, [clean(column.heading), *cells]) for column, cells in filled if any(cells)]
-    widths = [min(_WIDEST_NAME, max(map(cell_len, cells))) for _, cells in filled]
+    widths = [min(_WIDEST_NAME, max(map(cell_count, cells))) for _, cells in filled]
     while room and sum(widths) + len(_GAP) * len(widths) > room:
         spare = [index for index, (column, _) in enumerate(filled) if column.spare]
         if spare:
@@ -93,26 +107,25 @@ def _table(table: Table, clean: Callable[[str], str], room: int | None, top: int
             widths[widths.index(max(widths))] -= 1
         else:
             break
-    yield Text()
-    yield Text.assemble((clean(table.title), "bold"), (clean(f"{_GAP}{table.note}"), "dim"))
+    yield []
+    yield [(clean(table.title), "bold"), (clean(f"{_GAP}{table.note}"), "dim")]
     for index in range(len(rows) + 1):
-        line = Text()
+        line = []
         for (column, cells), width in zip(filled, widths, strict=True):
             cell = _shortened(cells[index], width)
-            padding = " " * (width - cell_len(cell))
-            line.append(
-                _GAP + (cell + padding if column.left else padding + cell), column.style if index else "dim"
-            )
+            padding = " " * (width - cell_count(cell))
+            padded = cell + padding if column.left else padding + cell
+            line.append((_GAP + padded, column.style if index else "dim"))
         yield line
     if len(rows) < len(table.rows):
-        yield Text(f"{_GAP}and {len(table.rows) - len(rows):,} more", "dim")
+        yield [(f"{_GAP}and {len(table.rows) - len(rows):,} more", "dim")]
 
 
 def _shortened(text: str, width: int) -> str:
     """Cut out the middle: both the start and the end of a name tell it from others."""
-    if cell_len(text) <= width:
+    if cell_count(text) <= width:
         return text
     head, tail = text[: width // 3], text[-width:]
-    while cell_len(f"{head}...{tail}") > width:
+    while cell_count(f"{head}...{tail}") > width:
         tail = tail[1:]
     return f"{head}...{tail}"
