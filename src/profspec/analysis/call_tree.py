@@ -1,10 +1,10 @@
 """The stacks of any number of streams, merged into one tree of functions."""
 
-from collections import Counter
+import functools
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from profiling_spec.errors import BundleError
 from profspec.analysis.scope import begin_field
 from profspec.bundle.reader import LOST, Stream
 
@@ -24,6 +24,9 @@ class Code(NamedTuple):
     line: int
     library: bool
     """Of the standard library, an installed package or profspec: not the program's own code."""
+
+
+_NO_CODE = Code("", "", 0, True)
 
 
 class Node:
@@ -52,33 +55,32 @@ class Site(NamedTuple):
     """The innermost function of the program's own code, and its line."""
 
 
+class Ending(NamedTuple):
+    """A site without its place in a tree, which stacks that end alike share."""
+
+    code: Code
+    line: int
+    own: tuple[Code, int] | None
+
+
 class CallTree:
     """Nothing here recurses: a stack may be far deeper than Python's limit."""
 
     def __init__(self) -> None:
-        self.root = Node(Code("", "", 0, True), None)
+        self.root = Node(_NO_CODE, None)
         self._sites: dict[Stream, dict[int, Site]] = {}
-        self._codes: dict[tuple[Stream, int], Code] = {}
+        self._code = functools.cache(_code_of)
 
     def site(self, stream: Stream, stack: int) -> Site:
         if stream not in self._sites:
             self._sites[stream] = {0: Site(self.root, 0, None)}
         sites = self._sites[stream]
-        unplaced: dict[int, tuple[int, int]] = {}
-        while stack not in sites:
-            if stack in unplaced:
-                raise BundleError("the bundle is malformed: a stack is its own parent")
-            parent, function, line = stream.frame(stack)
-            unplaced[stack] = function, line
-            stack = parent
-        site = sites[stack]
-        for frame, (function, line) in reversed(unplaced.items()):
-            code = self.code(stream, function)
-            if code not in site.node.children:
-                site.node.children[code] = Node(code, site.node)
-            own = (code, line) if not code.library else None if code.name == _CHILD_BEGINS else site.own
-            site = sites[frame] = Site(site.node.children[code], line, own)
-        return site
+        for frame, (parent, function, line) in () if stack in sites else stream.new_frames(stack, sites):
+            code, (caller, _, own) = self.code(stream, function), sites[parent]
+            if (node := caller.children.get(code)) is None:
+                node = caller.children[code] = Node(code, caller)
+            sites[frame] = Site(node, line, _own(code, line, own))
+        return sites[stack]
 
     def bottom_up(self) -> Iterator[tuple[Node, bool]]:
         """Each node after its children, and whether it is the outermost call of its function on its stack."""
@@ -96,15 +98,40 @@ class CallTree:
                     yield node, not open_calls[node.code]
 
     def code(self, stream: Stream, id: int) -> Code:
-        if (stream, id) not in self._codes:
-            function = stream.function(id)
-            folders = tuple(
-                f"{str(path).rstrip('/')}/" for path in begin_field(stream, "library_paths") or ()
-            )
-            library = (
-                function.file.startswith(("<frozen ", *folders))
-                or function.name.startswith("profspec.")
-                or function.name in GAPS
-            )
-            self._codes[stream, id] = Code(function.name, function.file, function.line, library)
-        return self._codes[stream, id]
+        return self._code(stream, id)
+
+
+class Endings:
+    """Where stacks end, for hundreds of thousands of them, at a fraction of a tree's cost."""
+
+    def __init__(self) -> None:
+        self._by_frame: dict[Stream, dict[int, Ending]] = defaultdict(lambda: {0: Ending(_NO_CODE, 0, None)})
+        self._shared: dict[tuple[Stream, int, int, tuple[Code, int] | None], Ending] = {}
+        self._code = functools.cache(_code_of)
+
+    def of(self, stream: Stream, stack: int) -> Ending:
+        endings = self._by_frame[stream]
+        for frame, (parent, function, line) in () if stack in endings else stream.new_frames(stack, endings):
+            key = stream, function, line, endings[parent].own
+            if (ending := self._shared.get(key)) is None:
+                code = self._code(stream, function)
+                ending = self._shared[key] = Ending(code, line, _own(code, line, key[-1]))
+            endings[frame] = ending
+        return endings[stack]
+
+
+def _own(code: Code, line: int, callers: tuple[Code, int] | None) -> tuple[Code, int] | None:
+    if not code.library:
+        return code, line
+    return None if code.name == _CHILD_BEGINS else callers
+
+
+def _code_of(stream: Stream, id: int) -> Code:
+    function = stream.function(id)
+    folders = (f"{str(path).rstrip('/')}/" for path in begin_field(stream, "library_paths") or ())
+    library = (
+        function.file.startswith(("<frozen ", *folders))
+        or function.name.startswith("profspec.")
+        or function.name in GAPS
+    )
+    return Code(function.name, function.file, function.line, library)

@@ -5,25 +5,25 @@ ddsketch and hdrhistogram take one value a call, at four times the cost or more,
 
 import math
 import struct
-import sys
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeVar
+
+from profspec.bundle import words
 
 EXACT_LIMIT = 10_000
 """Percentiles are exact up to this many values."""
 RELATIVE_ERROR = 0.004
 """Beyond it, they are within this share of the true value."""
 
-_HIGH_HALF = 1 if sys.byteorder == "little" else 0
-
 _K = TypeVar("_K", bound=Hashable)
 _V = TypeVar("_V")
 
 
 def milliseconds(nanoseconds: float) -> float:
-    return round(nanoseconds / 1e6, 6)
+    # Rounding is slow, and would leave a whole number's quotient as it is.
+    return nanoseconds / 1e6 if type(nanoseconds) is int else round(nanoseconds / 1e6, 6)
 
 
 def grouped(keys: Iterable[_K], values: Iterable[_V]) -> dict[_K, list[_V]]:
@@ -34,7 +34,7 @@ def grouped(keys: Iterable[_K], values: Iterable[_V]) -> dict[_K, list[_V]]:
 
 
 class Distribution:
-    """A bucket is the high half of a 32-bit float: 128 to a doubling, and found without a loop in Python."""
+    """A bucket is the high half of a 32-bit float, so there are 128 to a doubling."""
 
     __slots__ = ("_buckets", "_high", "_low", "_values", "count", "total")
 
@@ -46,15 +46,19 @@ class Distribution:
         self._low, self._high = math.inf, -math.inf
 
     def add(self, value: int) -> None:
-        self.extend([value])
+        self.count += 1
+        self.total += value
+        self._values.append(value)
+        if len(self._values) > EXACT_LIMIT:
+            self._fold()
 
-    def extend(self, values: list[int]) -> None:
+    def extend(self, values: "list[int] | words.Words") -> None:
+        values = array("q", values) if isinstance(values, list) else values
         self.count += len(values)
-        self.total += sum(values)
-        if len(self._values) + len(values) > EXACT_LIMIT:
-            self._fold(self._values.tolist() + values)
-        else:
-            self._values.fromlist(values)
+        self.total += words.total(values)
+        self._values += values
+        if len(self._values) > EXACT_LIMIT:
+            self._fold()
 
     def percentiles(self, *percents: float) -> list[float]:
         """By nearest rank, so each is a value that occurred. There must be at least one value."""
@@ -63,7 +67,7 @@ class Distribution:
             ordered = sorted(self._values)
             return [ordered[rank - 1] for rank in ranks]
         if self._values:
-            self._fold(self._values.tolist())
+            self._fold()
         middles = sorted((_middle(bucket), count) for bucket, count in self._buckets.items())
         return [self._estimate(middles, rank) for rank in ranks]
 
@@ -74,11 +78,12 @@ class Distribution:
         figures = zip(("p50", "p95", "p99", "max"), self.percentiles(50, 95, 99, 100), strict=True)
         return {f"{prefix}{name}_ms": milliseconds(value) for name, value in figures}
 
-    def _fold(self, values: list[int]) -> None:
+    def _fold(self) -> None:
         if self._buckets is None:
             self._buckets = Counter()
-        self._buckets.update(array("H", array("f", values).tobytes())[_HIGH_HALF::2])
-        self._low, self._high = min(self._low, min(values)), max(self._high, max(values))
+        counts, low, high = words.buckets(self._values)
+        self._buckets.update(counts)
+        self._low, self._high = min(self._low, low), max(self._high, high)
         del self._values[:]
 
     def _estimate(self, middles: Sequence[tuple[float, int]], rank: int) -> float:

@@ -1,9 +1,9 @@
 """Host memory by stack, as plain values for reports, exports and comparisons."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import compress
+from operator import add, sub
 from typing import NamedTuple
-
-import attrs
 
 from profspec.analysis.lineage import outermost
 from profspec.analysis.scope import Scope
@@ -20,8 +20,7 @@ _SUMMED = (
 )
 
 
-@attrs.frozen
-class StackBytes:
+class StackBytes(NamedTuple):
     """The blocks that one stack allocated. Stack 0 is a thread that runs no Python."""
 
     stream: Stream
@@ -35,11 +34,8 @@ class StackBytes:
     untouched_bytes: int
     peak_bytes: int
     """What it held at its process's peak; for the runs of one name, at the peak of the largest of them."""
-
-    @property
-    def leaked_bytes(self) -> int:
-        """Not freed by the end of the session."""
-        return max(0, self.allocated_bytes - self.freed_bytes)
+    leaked_bytes: int
+    """Not freed by the end of the session."""
 
 
 class _AtPeak:
@@ -51,17 +47,23 @@ class _AtPeak:
         self._since: dict[int, int] = defaultdict(int)
 
     def add(self, batch: Batch) -> None:
-        columns = ("stack", "allocated_bytes", "freed_bytes", "peak", "since_peak_bytes")
-        for stack, allocated, freed, peak, since in batch.rows(*columns):
-            self._live[stack] += allocated - freed
-            if peak > self._peak:
-                self._peak = peak
-                self._since.clear()
-            if since and peak == self._peak:
+        changes = list(map(sub, batch["allocated_bytes"], batch["freed_bytes"]))
+        for stack, change in compress(zip(batch["stack"], changes, strict=True), changes):
+            self._live[stack] += change
+        if (latest := max(batch["peak"], default=0)) > self._peak:
+            self._peak = latest
+            self._since.clear()
+        for stack, peak, since in compress(
+            batch.rows("stack", "peak", "since_peak_bytes"), batch["since_peak_bytes"]
+        ):
+            if peak == self._peak:
                 self._since[stack] += since
 
-    def held(self, stack: int) -> int:
-        return max(0, self._live.get(stack, 0) - self._since.get(stack, 0))
+    def held(self) -> dict[int, int]:
+        """By stack, for those that held anything."""
+        held = Counter(self._live)
+        held.subtract(self._since)
+        return +held
 
 
 class CountedRuns:
@@ -101,7 +103,7 @@ def bytes_by_stack(scope: Scope) -> list[StackBytes]:
     """One entry for each stack of each process. Memory use grows with the stacks, not with the records."""
     counted = CountedRuns(scope)
     largest = {} if scope.run is None else _largest_runs(scope, counted)
-    sums: dict[Stream, dict[int, list[int]]] = defaultdict(dict)
+    sums: dict[Stream, dict[int, tuple[int, ...]]] = defaultdict(dict)
     at_peak: dict[Stream, _AtPeak] = defaultdict(_AtPeak)
     for batch in scope.batches("memory_site" if scope.run is None else "run_memory_site"):
         if scope.run is None:
@@ -112,13 +114,14 @@ def bytes_by_stack(scope: Scope) -> list[StackBytes]:
                 chosen = largest[batch.stream].run
                 at_peak[batch.stream].add(batch.where([run == chosen for run in batch["run"]]))
         stacks = sums[batch.stream]
-        for stack, *figures in batch.rows("stack", *_SUMMED):
+        for stack, figures in zip(batch["stack"], batch.rows(*_SUMMED), strict=True):
             before = stacks.get(stack)
-            stacks[stack] = list(map(int.__add__, before, figures)) if before else figures
-    return [
-        StackBytes(
-            stream, stack, **dict(zip(_SUMMED, figures, strict=True)), peak_bytes=at_peak[stream].held(stack)
-        )
-        for stream, stacks in sums.items()
-        for stack, figures in stacks.items()
-    ]
+            stacks[stack] = (*map(add, before, figures),) if before else figures
+    found: list[StackBytes] = []
+    for stream, stacks in sums.items():
+        held = at_peak[stream].held().get
+        found += [
+            StackBytes._make((stream, stack, *figures, held(stack, 0), max(0, figures[0] - figures[1])))
+            for stack, figures in stacks.items()
+        ]
+    return found

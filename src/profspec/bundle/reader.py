@@ -5,24 +5,26 @@ import io
 import itertools
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
+from array import array
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from profiling_spec.errors import BundleError
 from profiling_spec.records import RECORD_TYPES, Function
-from profspec.bundle import columns, format, limits
+from profspec.bundle import columns, format, limits, words
 from profspec.bundle.json_fields import json_object, remove_misfits
 from profspec.bundle.progress import tracked
 from profspec.bundle.scan import Chunk, Damage, read_chunk, scan
 from profspec.bundle.schema import Field, fields_of
+from profspec.bundle.words import Words
 
 LOST = "<lost>"
 """What an id reads as when its definition was in a damaged chunk."""
 
 _NO_FUNCTION = Function(0, "", "", 0)
-_LOST_FUNCTION_ID = -1
+_LOST_FRAME = 0, -1, 0
 _REPEATED_KINDS = ("function", "frame")
 _INTERCHANGEABLE_TYPES = {"i": "ifk", "f": "ifk", "k": "ifk", "d": "d", "s": "st", "t": "st"}
 
@@ -76,17 +78,21 @@ class Stream:
 
     def frame(self, id: int) -> tuple[int, int, int]:
         """A frame's parent, function id and line. A lost frame has no parent, and the function `<lost>`."""
-        return self._frames.get(id) or (0, _LOST_FUNCTION_ID, 0)
+        return self._frames.get(id, _LOST_FRAME)
+
+    def new_frames(self, id: int, known: Container[int]) -> Iterable[tuple[int, tuple[int, int, int]]]:
+        """The id and the `frame` of each frame of a stack below the innermost that is known, outermost first."""
+        found: dict[int, tuple[int, int, int]] = {}
+        while id not in known:
+            if id in found:
+                raise BundleError("the bundle is malformed: a stack is its own parent")
+            found[id] = frame = self._frames.get(id, _LOST_FRAME)
+            id = frame[0]
+        return reversed(found.items())
 
     def stack(self, id: int) -> tuple[tuple[Function, int], ...]:
         """Each frame's function and line, outermost first."""
-        frames: list[tuple[Function, int]] = []
-        while id:
-            if len(frames) > len(self._frames):
-                raise BundleError("the bundle is malformed: a stack is its own parent")
-            id, function, line = self.frame(id)
-            frames.append((self.function(function), line))
-        return tuple(reversed(frames))
+        return tuple((self.function(function), line) for _, (_, function, line) in self.new_frames(id, (0,)))
 
     def _define(self, table: columns.Table) -> None:
         if table.name == "string":
@@ -111,14 +117,17 @@ class Stream:
     def _check_depth(self) -> None:
         """A report's cost grows with the square of a stack's depth."""
         depths = {0: 0}
-        for id in self._frames if len(self._frames) > limits.MAX_DEPTH else ():
+        for id, (parent, _, _) in self._frames.items() if len(self._frames) > limits.MAX_DEPTH else ():
+            if parent in depths:  # As capture writes them.
+                depths[id] = depths[parent] + 1
+                continue
             path = []
             while id not in depths:
                 path.append(id)
                 limits.check_depth(len(path))
                 id = self.frame(id)[0]
-            limits.check_depth(depths[id] + len(path))
             depths.update(zip(reversed(path), itertools.count(depths[id] + 1)))
+        limits.check_depth(max(depths.values()))
 
 
 class Batch:
@@ -150,17 +159,16 @@ class Batch:
                     raise self._malformed(column, error) from None
         return self._values[column]
 
-    def raw(self, column: str) -> list[int]:
-        """The integers as stored, so ids for strings. A missing column gives its default if that is one, else 0."""
+    def words(self, column: str) -> Words:
+        """A column of integers, flags or ids that is never absent, without an object for each value."""
         if self._selection:
             whole, mask = self._selection
-            return list(compress(whole.raw(column), mask))
+            return array("q", compress(whole.words(column), mask))
         field = self.fields[column]
         if column not in self._columns:
-            default = columns.ABSENT if field.optional and field.type_char != "t" else field.default
-            return [int(default) if isinstance(default, int) else 0] * self._length
+            return array("q", [field.default]) * self._length
         try:
-            return columns.decode_integers(self._columns[column].data, self._length)
+            return words.decode(self._stored(field).data, self._length)
         except columns.MalformedError as error:
             raise self._malformed(column, error) from None
 
@@ -188,23 +196,27 @@ class Batch:
     def _malformed(self, column: str, error: Exception) -> BundleError:
         return BundleError(f"the bundle is malformed: in the column {self.kind}.{column}, {error}")
 
+    def _stored(self, field: Field) -> columns.Column:
+        column = self._columns[field.name]
+        if column.type_char not in _INTERCHANGEABLE_TYPES[field.type_char]:
+            raise columns.MalformedError(f"the type is {column.type_char!r}, not {field.type_char!r}")
+        return column
+
     def _decode(self, field: Field) -> list[Any]:
         if field.name not in self._columns:
             return [field.default] * self._length
-        type_char, data = self._columns[field.name]
-        if type_char not in _INTERCHANGEABLE_TYPES[field.type_char]:
-            raise columns.MalformedError(f"the type is {type_char!r}, not {field.type_char!r}")
+        type_char, data = self._stored(field)
         if type_char in "st":
             if type_char == "t":
                 texts = columns.decode_texts(data, self._length)
             else:
-                ids = columns.decode_integers(data, self._length)
+                ids = words.decode(data, self._length)
                 texts = list(map(self.stream._strings.__getitem__, ids))
                 if field.is_json:  # Parsed for each row, one long string would fill the memory.
                     parsed = {text: _attributes(text) for text in set(texts) if text}
                     return list(map(parsed.get, texts))
             return [_attributes(text) if text else None for text in texts] if field.is_json else texts
-        stored = columns.decode_integers(data, self._length)
+        stored = words.decode(data, self._length).tolist()
         values: list[Any] = stored
         if type_char == "d":
             values = columns.doubles_from_bits(stored)

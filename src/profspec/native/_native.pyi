@@ -1,7 +1,19 @@
+from array import array
 from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeVar, final
 
 _F = TypeVar("_F", bound=Callable[..., Any])
+
+# Reading: see `profspec.bundle.words`
+
+def decode_words(data: memoryview, into: array[int], /) -> bool:
+    """Fill the array with a column's values. False if the column is malformed."""
+
+def group_words(keys: array[int], values: array[int], where: array[int] | None, /) -> dict[int, bytes]: ...
+def sum_words(words: array[int], /) -> int | None:
+    """None if it takes more than 64 bits."""
+
+def bucket_words(words: array[int], /) -> tuple[dict[int, int], int, int]: ...
 
 # Recording
 

@@ -76,6 +76,8 @@ static PyMethodDef functions[] = {
 };
 
 static int (*const PARTS[])(PyObject *) = {
+    decode_init,
+    words_init,
     recorder_type_init,
     forking_init,
     tracks_init,

@@ -6,6 +6,8 @@
 #include "record/recorder.h"
 
 // Each part adds its types and functions to the module, and returns -1 with an exception if it cannot.
+int decode_init(PyObject *module);
+int words_init(PyObject *module);
 int recorder_type_init(PyObject *module);
 int forking_init(PyObject *module);
 int tracks_init(PyObject *module);

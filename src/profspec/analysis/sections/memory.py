@@ -4,10 +4,12 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from profiling_spec.records import AllocatorStatistics
-from profspec.analysis.call_tree import NO_PYTHON, CallTree
+from profspec.analysis.call_tree import NO_PYTHON, Ending, Endings
+from profspec.analysis.distribution import grouped
 from profspec.analysis.leaks import Leftovers
 from profspec.analysis.memory import CountedRuns, StackBytes, bytes_by_stack
 from profspec.analysis.memory_spans import SpanSums
@@ -30,7 +32,7 @@ class Memory:
 
     def __init__(self, scope: Scope) -> None:
         self._scope, self._counted = scope, CountedRuns(scope)
-        self._tree = CallTree()
+        self._endings = Endings()
         self._latest: dict[str, dict[Stream, AllocatorStatistics]] = defaultdict(dict)
         self._runs, self._ops, self._leftovers = SpanSums(), SpanSums(), Leftovers(scope)
         self._runs_with_sites: Counter[str] = Counter()
@@ -83,7 +85,7 @@ class Memory:
         memory = dict[str, Any](self._chosen_peaks) if self._scope.run is not None else _process_peaks(totals)
         sites = self._sites(stacks, stride)
         memory |= {key: sum(site[key] for site in sites) for key in _SITE_SUMS}
-        memory |= _errors(memory, sum(stack.estimated_bytes for stack in stacks), stride)
+        memory |= _errors(memory, _sum(stacks, "estimated_bytes"), stride)
         leaked = self._leftovers.bytes_by_run()
         memory |= {
             "sample_bytes": stride,
@@ -107,25 +109,26 @@ class Memory:
         return {"memory": memory}
 
     def _line(self, stream: Stream, stack: int) -> _Line:
-        """The innermost line of the program's own code, or else the innermost of all."""
-        site = self._tree.site(stream, stack)
-        code, line = site.own or (site.node.code, site.line)
-        return _Line(code.name or NO_PYTHON, code.file, line)
+        return _line_of(self._endings.of(stream, stack))
 
     def _sites(self, stacks: list[StackBytes], stride: int) -> list[dict[str, Any]]:
-        lines: dict[_Line, list[StackBytes]] = defaultdict(list)
-        for stack in stacks:
-            lines[self._line(stack.stream, stack.stack)].append(stack)
+        endings = map(self._endings.of, map(attrgetter("stream"), stacks), map(attrgetter("stack"), stacks))
+        lines: dict[_Line, list[tuple[str, list[StackBytes]]]] = defaultdict(list)
+        for ending, members in grouped(endings, stacks).items():
+            lines[_line_of(ending)].append((ending.code.name, members))
         sites = []
-        for line, members in lines.items():
+        for line, groups in lines.items():
             at_peak: Counter[Stream] = Counter()
             callees: Counter[str] = Counter()
-            for stack in members:
+            members = []
+            for callee, group in groups:
+                callees[callee] += _sum(group, "allocated_bytes")
+                members += group
+            for stack in filter(attrgetter("peak_bytes"), members):
                 at_peak[stack.stream] += stack.peak_bytes
-                callees[self._tree.site(stack.stream, stack.stack).node.code.name] += stack.allocated_bytes
-            site: dict[str, Any] = {**line._asdict(), "peak_bytes": max(at_peak.values())}
-            site |= {key: sum(getattr(stack, key) for stack in members) for key in _SITE_SUMS}
-            site |= _errors(site, sum(stack.estimated_bytes for stack in members), stride)
+            site: dict[str, Any] = {**line._asdict(), "peak_bytes": max(at_peak.values(), default=0)}
+            site |= {key: _sum(members, key) for key in _SITE_SUMS}
+            site |= _errors(site, _sum(members, "estimated_bytes"), stride)
             if (inside := callees.most_common(1)[0][0]) not in ("", line.name):
                 site["inside"] = inside
             sites.append(site)
@@ -165,6 +168,16 @@ class Memory:
             and not self._dropped
         ):
             yield "`runs` in the profile left out the lines and ops of some runs; what runs never freed covers the rest"
+
+
+def _line_of(ending: Ending) -> _Line:
+    """The innermost line of the program's own code, or else the innermost of all."""
+    code, line = ending.own or (ending.code, ending.line)
+    return _Line(code.name or NO_PYTHON, code.file, line)
+
+
+def _sum(stacks: list[StackBytes], figure: str) -> int:
+    return sum(map(attrgetter(figure), stacks))
 
 
 def _highest(records: list[AllocatorStatistics], keys: tuple[str, ...]) -> dict[str, Any]:

@@ -1,11 +1,11 @@
 """Ops and traced calls, by name."""
 
-from collections import Counter, defaultdict
-from itertools import compress
+from collections import defaultdict
 from typing import Any
 
 from profspec.analysis.distribution import Distribution, grouped, milliseconds
 from profspec.analysis.scope import Scope
+from profspec.bundle import words
 from profspec.bundle.reader import Batch, Stream
 
 _CALL = "call"
@@ -38,6 +38,7 @@ class Ops:
     def __init__(self, scope: Scope) -> None:
         self._captured = scope.captured("host_execution_events")
         self._figures: dict[tuple[str, str], _Figures] = defaultdict(_Figures)
+        self._of_functions: dict[Stream, dict[int, _Figures]] = defaultdict(dict)
         self._open: dict[Stream, dict[int, _Inside]] = defaultdict(dict)
         self._nesting_known = True
         self._without_ids: set[_Figures] = set()
@@ -63,18 +64,18 @@ class Ops:
         return {"ops": rows} if rows or self._captured else {}
 
     def _add_calls(self, batch: Batch) -> None:
-        functions, walls = batch["function"], batch["wall_ns"]
-        figures = {}
-        for function, values in grouped(functions, walls).items():
-            figures[function] = self._figures[batch.stream.function(function).name, _CALL]
+        functions, walls, children = map(batch.words, ("function", "wall_ns", "children_ns"))
+        figures = self._of_functions[batch.stream]
+        for function, values in words.group(functions, walls).items():
+            if function not in figures:
+                figures[function] = self._figures[batch.stream.function(function).name, _CALL]
             figures[function].wall.extend(values)
-        children, recursive = batch["children_ns"], batch.raw("recursive")
-        for function, values in grouped(compress(functions, children), filter(None, children)).items():
-            figures[function].children += sum(values)
-        for function, values in grouped(compress(functions, recursive), compress(walls, recursive)).items():
-            figures[function].nested_in_itself += sum(values)
-        for function, count in Counter(compress(functions, batch.raw("resumed"))).items():
-            figures[function].resumes += count
+        for function, values in words.group(functions, children, where=children).items():
+            figures[function].children += words.total(values)
+        for function, values in words.group(functions, walls, where=batch.words("recursive")).items():
+            figures[function].nested_in_itself += words.total(values)
+        for function, values in words.group(functions, walls, where=batch.words("resumed")).items():
+            figures[function].resumes += len(values)
 
     def _add_ops(self, batch: Batch) -> None:
         names, categories = batch["name"], batch["category"]
@@ -112,8 +113,7 @@ class Ops:
                 if inside:
                     for other, time in inside.by_name.items():
                         by_name[other] = by_name.get(other, 0) + time
-        if (
-            len(still_open) > _MOST_OPEN_PARENTS
-        ):  # Children that outlive their parents would pile up for ever.
+        # Children that outlive their parents would pile up for ever.
+        if len(still_open) > _MOST_OPEN_PARENTS:
             self._nesting_known = False
             self._open.clear()

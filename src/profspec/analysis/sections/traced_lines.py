@@ -30,7 +30,7 @@ class TracedLines:
         sums: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0])
         keys = batch.rows("function", "line")
         for key, hits, wall, recursive in zip(
-            keys, batch["hits"], batch["wall_ns"], batch.raw("recursive"), strict=True
+            keys, batch["hits"], batch["wall_ns"], batch["recursive"], strict=True
         ):
             entry = sums[key]
             entry[0] += hits

@@ -1,7 +1,5 @@
 #include "record/column.h"
 
-enum { PLAIN, SIGNED, RISING, STEPPING, REPEATING };
-
 // These loops compare 64-bit words, which x86 can do many at a time only with instructions that not every one has.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 #define VECTORISED __attribute__((target_clones("avx2", "default"), optimize("O3")))

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from profiling_spec.errors import BundleError
 from profspec.analysis.call_tree import NO_PYTHON
 from profspec.analysis.memory import bytes_by_stack
 from profspec.analysis.scope import Scope
@@ -56,18 +55,12 @@ class Stacks:
 
     def node(self, stream: Stream, stack: int) -> int:
         nodes = self._nodes[stream]
-        unplaced: dict[int, Place] = {}
-        while stack not in nodes:
-            if stack in unplaced:
-                raise BundleError("the bundle is malformed: a stack is its own parent")
-            parent, id, line = stream.frame(stack)
+        for frame, (parent, id, line) in stream.new_frames(stack, nodes):
             function = stream.function(id)
-            unplaced[stack] = Place(function.name, function.file, function.line, line)
-            stack = parent
-        node = nodes[stack]
-        for frame, place in reversed(unplaced.items()):
-            node = nodes[frame] = self._child(node, place)
-        return node
+            nodes[frame] = self._child(
+                nodes[parent], Place(function.name, function.file, function.line, line)
+            )
+        return nodes[stack]
 
     def _child(self, parent: int, place: Place) -> int:
         if (parent, place) not in self._children:
