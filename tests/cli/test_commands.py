@@ -90,6 +90,14 @@ def test_list_gives_every_family_and_ready_profile(cli):
     assert profiles["cpu_light"]["available"]
 
 
+def test_list_gives_an_absent_backend_as_the_one_reason(cli, monkeypatch, tmp_path):
+    (tmp_path / "lone.yaml").write_text("# Lone.\nbackends: no_such_backend\ndata_families: stack_samples")
+    monkeypatch.setattr("profspec.cli.listing.ready_profiles", lambda: {"lone": tmp_path / "lone.yaml"})
+    (profile,) = json.loads(cli("list", "profiles", "--json")[1])
+    assert not profile["available"]
+    assert "stack_samples" not in profile["reason"]
+
+
 def test_list_survives_a_broken_plugin_and_says_why(cli, install_backend):
     install_backend("faulty", "raise RuntimeError('no \\x1b[2J licence')")
     status, out, _ = cli("list", "backends")

@@ -54,7 +54,9 @@ def _profiles() -> list[_Entry]:
         try:
             make_plan(load(path, env=False))
         except (InvalidProfileError, UnsupportedSelectionError) as error:
-            reason = "\n".join(dict.fromkeys(problem.reason for problem in error.problems))
+            # With a backend absent, each family that it would have served is a problem too.
+            causes = [problem for problem in error.problems if problem.key.startswith("backends")]
+            reason = "\n".join(dict.fromkeys(problem.reason for problem in causes or error.problems))
         summary = path.read_text(encoding="utf-8").partition("\n")[0].lstrip("# ")
         entries.append(_entry(name, summary, reason, path=str(path)))
     return entries
