@@ -127,7 +127,7 @@ class Reader:
         with self.started(["bash", "-euo", "pipefail", "-c", command]) as process:
             output = process.communicate(timeout=SECONDS)[0]
         # Any verdict will do, since it rests on the machine's noise.
-        judged = command.startswith("profspec compare") and "error" not in output and "Base: " in output
+        judged = command.startswith("profspec compare") and "error: " not in output and "Base: " in output
         assert (process.returncode == 0 or judged) and "Traceback" not in output, f"$ {command}\n{output}"
 
     def serve(self, command):
@@ -169,6 +169,7 @@ def test_the_examples_work(page, tmp_path, install_backend):
         texts = [text for *_, text in group]
         around = MANUAL / "around" / f"{page.stem}.{heading}.py"
         if language == "python" and around.exists():
+            assert len(texts) == 1 or "sys.argv[1:]" in around.read_text(), f"{around.name} runs one block"
             reader.python(around, *texts)
             continue
         for text in texts:
