@@ -10,7 +10,7 @@ class Rig:
         self.double = ctypes.CDLL("libcuda.so.1")
 
     def capture(self, *families, **profile):
-        return Captured(*families or ["dispatch_events"], backends=["cuda"], **profile)
+        return Captured(*families or ["dispatch_events"], **{"backends": ["cuda"]} | profile)
 
     def variable(self, name, kind=ctypes.c_int):
         return kind.in_dll(self.double, name)

@@ -13,7 +13,7 @@ class Rig:
     cl = pyopencl
 
     def capture(self, *families, **profile):
-        return Captured(*families or ["dispatch_events"], backends=["opencl"], **profile)
+        return Captured(*families or ["dispatch_events"], **{"backends": ["opencl"]} | profile)
 
     def open(self, profiling=False):
         """Initialises OpenCL, with the layer in place."""
