@@ -131,9 +131,8 @@ def _statistic(series: Series, statistic: str) -> float | None:
         return None
     if statistic in _PERCENTS:
         return round(series.values.percentiles(_PERCENTS[statistic])[0])
-    if (
-        statistic == "mean"
-    ):  # Of whole values where there are some: a total leaves out what recursion repeats.
+    if statistic == "mean":
+        # Of whole values where there are some: a total leaves out what recursion repeats.
         return (series.total if series.in_stretches else series.values.total) / series.count
     return series.total
 

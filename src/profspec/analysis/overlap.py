@@ -34,9 +34,8 @@ class Overlap:
 
     def _sweep(self, horizon: int) -> None:
         samples = list(zip(self._starts, self._ends, self._nodes, strict=True))
-        if not all(
-            map(le, sorted(self._ends), sorted(self._starts)[1:])
-        ):  # Under the GIL, most never overlap.
+        # Under the GIL, most never overlap.
+        if not all(map(le, sorted(self._ends), sorted(self._starts)[1:])):
             self._count([(start, min(end, horizon), node) for start, end, node in samples if start < horizon])
         later = [sample for sample in samples if sample[1] > horizon]
         self._starts = [max(start, horizon) for start, _, _ in later]

@@ -12,6 +12,7 @@
 
 #include "children/board.h"
 #include "support/clock.h"
+#include "support/threads.h"
 
 enum { SEATS = 4094 };
 
@@ -84,12 +85,8 @@ static void *listen_for_orders(void *argument) {
 
 static int launch(Board *board) {
     if (board->running || board->dismissed || parked) return 0;
-    sigset_t every, before;
-    sigfillset(&every);
-    pthread_sigmask(SIG_SETMASK, &every, &before);
     board->stopping = false;
-    int error = pthread_create(&board->thread, NULL, listen_for_orders, board);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = thread_start(&board->thread, listen_for_orders, board);
     board->running = !error;
     return error;
 }

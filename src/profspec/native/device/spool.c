@@ -4,12 +4,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "device/listeners.h"
 #include "support/clock.h"
+#include "support/threads.h"
 
 enum { STRING, TABLE, BEGIN, END, LOSS, UNMATCHED, PROBLEM, FAILURE, API_ERROR, FIRST_ROW = 16 };
 enum { WRITE_AT_BYTES = 1 << 16, MOST_ORDER_BYTES = 1 << 16 };
@@ -97,12 +97,8 @@ static void *flush_periodically(void *argument) {
 }
 
 static void start_flushing(Spool *spool) {
-    sigset_t all, before;
     pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (!pthread_create(&thread, NULL, flush_periodically, spool)) pthread_detach(thread);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (!thread_start(&thread, flush_periodically, spool)) pthread_detach(thread);
 }
 
 static void close_spools(void) {

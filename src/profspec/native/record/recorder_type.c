@@ -297,18 +297,10 @@ static PyObject *list_tables(PyObject *module, PyObject *unused) {
     return list;
 }
 
-static PyObject *function_id(PyObject *module, PyObject *arguments) {
-    PyObject *name, *file;
-    int line;
-    if (!PyArg_ParseTuple(arguments, "UUi", &name, &file, &line)) return NULL;
-    return PyLong_FromLong(intern_function((FunctionName){intern_object(name), intern_object(file), line}));
-}
-
 int recorder_type_init(PyObject *module) {
     static PyMethodDef functions[] = {
         {"define_table", define_table, METH_VARARGS},
         {"tables", list_tables, METH_NOARGS},
-        {"function_id", function_id, METH_VARARGS},
         {NULL},
     };
     names_init();

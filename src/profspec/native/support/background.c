@@ -2,12 +2,12 @@
 
 #include <linux/futex.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "support/clock.h"
+#include "support/threads.h"
 
 #ifndef SYS_close_range
 #define SYS_close_range 436
@@ -68,12 +68,8 @@ static void *run(void *argument) {
 
 static int launch(Background *background) {
     if (background->running || parked) return 0;
-    sigset_t every, before;
-    sigfillset(&every);
-    pthread_sigmask(SIG_SETMASK, &every, &before);
     background->stopping = false;
-    int error = pthread_create(&background->thread, NULL, run, background);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = thread_start(&background->thread, run, background);
     background->running = !error;
     // Until it gets to run, the thread would pass for one of the program's. Its CPU clock's id holds its own.
     clockid_t clock;

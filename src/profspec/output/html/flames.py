@@ -40,9 +40,8 @@ def weigh(
         owned = owners.in_batch(batch)
         sums: dict[tuple[int, int], list[int]] = defaultdict(lambda: [0, 0])
         for stack, state, run, wall, cpu in batch.rows("stack", "state", "run", "wall_ns", "cpu_ns"):
-            if (
-                stack and state != "idle"
-            ):  # An idle loop's time is already that of the tasks that it waits for.
+            # An idle loop's time is already that of the tasks that it waits for.
+            if stack and state != "idle":
                 entry = sums[stack, run if run in owned else 0]
                 entry[0] += wall
                 entry[1] += cpu
