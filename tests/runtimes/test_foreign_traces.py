@@ -4,6 +4,7 @@ import gzip
 import io
 import itertools
 import json
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -61,6 +62,17 @@ def test_interleaved_inferences_are_told_apart_and_the_cap_is_counted():
     )
     found = [(onnxruntime.ops(call, 0, "m", itertools.count(1))[0].name, call.shared) for call in calls]
     assert (found, calls.dropped) == ([("a", False), ("b", True), ("c", True), ("d", True)], 17)
+
+
+def test_explain_counts_the_nodes_of_an_imported_inference_as_running():
+    from profspec.cli import main
+
+    node = {"cat": "Node", "name": "a_kernel_time", "ts": 10_000, "dur": 70_000, "args": {"op_name": "Add"}}
+    whole = {"cat": "Session", "name": "model_run", "ts": 0, "dur": 100_000}
+    Path("model.json").write_text(json.dumps([node, whole]))
+    assert main(["import", "model.json", "-o", "model.pspec"]) == 0
+    parts = profspec.open("model.pspec").explain()["breakdown"]
+    assert (parts["running_ms"], parts["blocked_ms"]) == (70, 30)
 
 
 def test_the_model_view_has_known_sums_and_fits_its_schema():

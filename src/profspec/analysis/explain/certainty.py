@@ -44,8 +44,8 @@ def notes(evidence: Evidence, timeline: Timeline) -> Iterator[str]:
     rest = "awaiting" if run.task else "blocked"
     if "imported" in evidence.stream.begin:
         yield (
-            "An imported trace does not say whether a thread ran or waited, "
-            f"so all the time that it does not account for is counted as {rest}."
+            "An imported trace does not say whether a thread ran or waited. A model's nodes are counted as running, "
+            f"and all the time that it does not account for as {rest}."
         )
     if not run.finished:
         yield "The run had not ended when the bundle was last written, so this covers only its start."

@@ -242,10 +242,19 @@ def _add_spans(batch: Batch, wanted: list[Evidence], runs: list[int] | None = No
         names = (batch.stream.function(function).name for function in batch["function"])
         rows = list(map(Span, starts, ends, runs, names, (not later for later in batch["resumed"])))
     elif batch.kind == "op":
-        of_models = map(RUNTIMES.__contains__, batch["category"])
-        rows = list(map(Span, starts, ends, runs, batch["name"], [True] * len(batch), of_models))
+        rows = list(map(Span, starts, ends, runs, batch["name"], [True] * len(batch), _are_nodes(batch)))
     else:
         rows = list(map(Span, starts, ends, runs))
     for evidence in touching:
         spans = evidence.device if batch.kind in _DEVICE_KINDS else evidence.ops
         spans += (row for row in rows if row.run and row.start <= evidence.end and row.end >= evidence.start)
+
+
+def _are_nodes(batch: Batch) -> list[bool]:
+    """As in the model view, a block around nodes, such as a `record_function`, has no type and is none itself."""
+    if RUNTIMES.isdisjoint(batch["category"]):
+        return [False] * len(batch)
+    return [
+        runtime in RUNTIMES and "type" in (facts or ())
+        for runtime, facts in batch.rows("category", "attributes")
+    ]

@@ -48,6 +48,9 @@ def build_timeline(evidence: Evidence, items: Sequence[Item]) -> Timeline:
     doubtful = without(intersection(union(unsampled + uncovered), window), settled)
     if run.cpu_ns is None:
         worked = [(start, end) for start, end in doubtful if end - start <= 2 * evidence.period]
+        if "imported" in evidence.stream.begin:
+            nodes = [(op.start, op.end) for op in evidence.ops if op.is_node and op.run in evidence.own]
+            worked = union(worked + intersection(doubtful, union(nodes)))
     else:
         worked = _portion(doubtful, run.cpu_ns - length(states["running"]))
     claims["running"] += worked
