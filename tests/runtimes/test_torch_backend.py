@@ -100,6 +100,7 @@ def test_operators_shapes_and_nesting_are_those_of_torch_profiler():
     total = sum(event["dur"] for event in events if event.get("cat") in ("cpu_op", "user_annotation"))
     assert sum(op.wall_ns for op in imported) == round(total * 1000)
     assert "forward" not in {row["type"] for row in bundle().report()["models"][0]["types"]}
+    assert [op["name"] for op in bundle().explain()["ops"]] == ["forward"]
 
 
 def test_durations_are_those_that_pytorch_recorded():
@@ -154,6 +155,56 @@ def test_tasks_and_pool_work_are_billed_to_their_run():
     with captured() as whole:
         asyncio.run(main())
     assert products(whole()) == expected[0] | expected[1]
+
+
+def test_a_block_that_awaits_holds_only_its_own_runs_operators():
+    async def serve(size):
+        with profspec.run(str(size)), torch.profiler.record_function(f"block {size}"):
+            for _ in range(size):
+                with profspec.run("part"):
+                    kept = multiply(size)
+                await asyncio.sleep(0)
+                del kept
+
+    async def main():
+        await asyncio.gather(serve(2), serve(4))
+
+    with captured("host_execution_events", "memory_events") as bundle:
+        asyncio.run(main())
+    ops = {op.id: op for op in bundle().records("op")}
+    inside = Counter(
+        (op.attributes["inputs"][0][0], ops[op.parent].name) for op in ops.values() if op.name == "aten::mm"
+    )
+    assert inside == {(2, "block 2"): 2, (4, "block 4"): 4}
+    assert [op.parent for op in ops.values() if op.name.startswith("block")] == [0, 0]
+    freed = {
+        row.name: row.freed_bytes for row in bundle().records("node_memory") if row.name.startswith("block")
+    }
+    assert freed == {f"block {size}": size * 2 * size * size * 4 for size in (2, 4)}
+
+
+def test_nested_runs_with_profiles_of_their_own_each_get_all_that_is_inside_them():
+    with profspec.run("outer", profile=profile()) as outer:
+        multiply(2)
+        with profspec.run("inner", profile=profile("host_execution_events", "memory_events")) as inner:
+            multiply(3)
+        multiply(4)
+    assert products(inner.bundle) == {("inner", 3): 1}
+    assert products(outer.bundle) == {("outer", 2): 1, ("inner", 3): 1, ("outer", 4): 1}
+    assert [any(run.bundle.records("node_memory")) for run in (inner, outer)] == [True, False]
+    assert not torch.autograd._profiler_enabled()
+
+
+def test_greenlets_that_take_turns_are_named():
+    import greenlet
+
+    def serve():
+        with profspec.run("request", profile=profile()) as run:
+            multiply(2)
+        return run.bundle
+
+    assert "greenlets" in str(greenlet.greenlet(serve).switch().report()["health"]["problems"])
+    assert serve().report()["health"]["problems"] == []
 
 
 def test_threads_outside_any_run_are_recorded_or_named():
@@ -256,6 +307,28 @@ def test_beside_the_programs_own_profiler_it_refuses_or_gives_way():
     with captured() as bundle:
         multiply(4)
     assert products(bundle()) == {(None, 4): 1}
+
+
+@prints
+def test_the_programs_own_profiler_on_another_thread_fails_an_open_run_and_stays_whole():
+    inside, leave = threading.Event(), threading.Event()
+
+    def serve():
+        with pytest.raises(profspec.SessionFailedError), profspec.run("request", profile=profile()):
+            multiply(2)
+            inside.set()
+            leave.wait()
+        return torch.autograd._profiler_enabled()
+
+    with ThreadPoolExecutor(1) as pool:
+        still_on = pool.submit(serve)
+        inside.wait()
+        with torch.autograd.profiler.profile(use_kineto=True) as theirs:
+            leave.set()
+            multiply(3)
+            assert not still_on.result()
+            multiply(4)
+    assert [event.name() for event in theirs.kineto_results.events()].count("aten::mm") == 2
 
 
 def test_the_workers_of_a_data_loader_are_recorded():

@@ -94,6 +94,7 @@ def write_node(
     attributes_as_json: str,
     /,
 ) -> None: ...
+def run_is_within(run: object, outer: object, /) -> bool: ...
 def watch_moves(watcher: object, /) -> None:
     """Calls its `moved(run, in_item, parting)`, `run_ended()` and `tick()`. None ends that."""
 

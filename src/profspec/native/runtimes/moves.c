@@ -73,8 +73,18 @@ static PyObject *watch_moves(PyObject *module, PyObject *given) {
     Py_RETURN_NONE;
 }
 
+static PyObject *is_within(PyObject *module, PyObject *arguments) {
+    PyObject *inner, *outer;
+    if (!PyArg_ParseTuple(arguments, "OO", &inner, &outer)) return NULL;
+    return PyBool_FromLong(run_is_within(run_from(inner), run_from(outer)));
+}
+
 int moves_init(PyObject *module) {
-    static PyMethodDef functions[] = {{"watch_moves", watch_moves, METH_O}, {NULL}};
+    static PyMethodDef functions[] = {
+        {"watch_moves", watch_moves, METH_O},
+        {"run_is_within", is_within, METH_VARARGS},
+        {NULL},
+    };
     recorders_add_drain(drain);
     return PyModule_AddFunctions(module, functions);
 }

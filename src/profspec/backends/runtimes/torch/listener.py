@@ -90,7 +90,8 @@ class Listener:
                 op.name = name = event.name()
                 op.handle, op.start, op.run = event.handle(), start, run
                 op.allocated = op.freed = 0
-                op.id = op.parent = nest[-1].id if nest else 0
+                above = nest[-1] if nest and nest[-1].run is run else _innermost(nest, run)
+                op.id = op.parent = above.id if above else 0
                 if self._selects(name):
                     op.id = next(node_ids)
                     key = name, marshal.dumps(event.shapes(), 2), event.scope()
@@ -123,7 +124,9 @@ class Listener:
                         NodeMemory(op.name, RUNTIME, op.start + wall, thread=thread, **figures), op.run
                     )
             elif kind == "memory_alloc" and self.wants_memory:
-                self._note_block(event, nest, lane)
+                if (time := origin + round(elapsed(event) * 1000)) >= until:
+                    run, heard, until = self._owner(stretch, time)
+                self._note_block(event, _innermost(nest, run), lane)
         if not nest:
             del self._open[lane]
 
@@ -141,13 +144,13 @@ class Listener:
             self._recorder.report_unmatched(name)
         return matches
 
-    def _note_block(self, event: Any, nest: list[_Open], lane: tuple[int, int]) -> None:
+    def _note_block(self, event: Any, op: _Open | None, lane: tuple[int, int]) -> None:
         on_host = event.cpu_memory_usage()
         change = on_host + event.cuda_memory_usage()
-        if nest and change > 0:
-            nest[-1].allocated += change
-        elif nest:
-            nest[-1].freed -= change
+        if op and change > 0:
+            op.allocated += change
+        elif op:
+            op.freed -= change
         if on_host and len(self._allocating_threads) < 2:
             self._allocating_threads.add(lane)
             self._in_use += on_host
@@ -187,6 +190,14 @@ class Listener:
 
     def abandon(self) -> None:
         self._leave(self, forked=True)
+
+
+def _innermost(nest: list[_Open], run: RunHandle | None) -> _Open | None:
+    """Another run's task may have left a `record_function` block open on this thread while it awaits."""
+    for op in reversed(nest):
+        if op.run is None or _native.run_is_within(run, op.run):
+            return op
+    return None
 
 
 def _describe(key: tuple[str, bytes, int]) -> str:

@@ -17,6 +17,7 @@ from profiling_spec.producer import ProducerContext, RunHandle
 from profspec.backends.runtimes.offer import wall_clock_lead
 from profspec.backends.runtimes.torch.listener import Listener, Stretch
 from profspec.native import _native
+from profspec.native.callbacks import greenlets_take_turns
 from profspec.native.patches import Patches
 
 _RIVAL = "the program started its own torch.profiler, and PyTorch has room for one; remove it, or torch from backends"
@@ -122,6 +123,10 @@ class _Threads:
             if thread is not here and listener.hears(thread.run) and _is_recorded_for(thread, listener)
         ]
         listener.lose("threads that were still at work, each with its latest operators", len(busy))
+        if self._torch and greenlets_take_turns():
+            listener.warn(
+                "it cannot see greenlets take turns, so an operator may be given to another greenlet's run"
+            )
         if self._torch and listener.hears(None):
             alive = list(threading._active.values())  # type: ignore[attr-defined]
             unseen = [
