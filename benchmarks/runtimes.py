@@ -17,10 +17,10 @@ import profspec
 _TARGET = {"profspec": 1.03}
 _IREE_MODEL = """
 !m = tensor<512x512xf32>
-func.func @main(%x: !m) -> tensor<1x1xf32> {
+func.func @main(%x: !m, %count: i32) -> tensor<1x1xf32> {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
-  %turns = arith.constant 200 : index
+  %turns = arith.index_cast %count : i32 to index
   %zero = arith.constant dense<0.0> : !m
   %last = scf.for %i = %c0 to %turns step %c1 iter_args(%v = %x) -> !m {
     %product = linalg.matmul ins(%v, %x : !m, !m) outs(%zero : !m) -> !m
@@ -114,7 +114,7 @@ def pytorch() -> None:
     show("PyTorch, training steps, over torch.profiler and export_chrome_trace", ratios, _TARGET)
 
 
-def iree() -> None:
+def iree(products: int, rounds: int) -> None:
     scripts = os.path.dirname(sys.executable)
     target = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu"]
     compiler = [f"{scripts}/iree-compile", "-", *target, "--iree-llvmcpu-target-cpu=host", "-o", "model.vmfb"]
@@ -125,6 +125,7 @@ def iree() -> None:
         "--device=local-sync",
         "--module=model.vmfb",
         "--input=512x512xf32=1",
+        f"--input={products}",
     ]
     modes = "queue-events,host-execution,memory-events,executable-metadata"
     launcher = [
@@ -139,20 +140,19 @@ def iree() -> None:
         "-o",
         "out.pspec",
     ]
-    commands = {
-        "own": [*command, f"--device_profiling_mode={modes}", "--device_profiling_output=own.ireeprof"],
-        "profspec": [*launcher, "--", *command],
-    }
+    # Without the flushes it would keep only its first 4,096 events.
+    flags = [
+        f"--device_profiling_{flag}"
+        for flag in (f"mode={modes}", "output=own.ireeprof", "flush_interval_ms=10")
+    ]
+    commands = {"own": [*command, *flags], "profspec": [*launcher, "--", *command]}
     run = functools.partial(subprocess.run, check=True, stdout=subprocess.DEVNULL)
-    turns = [[seconds(functools.partial(run, words)) for words in commands.values()] for _ in range(7)]
+    turns = [[seconds(functools.partial(run, words)) for words in commands.values()] for _ in range(rounds)]
     own, ours = map(min, zip(*turns, strict=True))
-    added = ours - own
-    figures = {"profspec": ours / own, "its own, seconds": own, "added, seconds": added}
-    show(
-        "IREE, the whole command, over its own flags. All that is added comes before or after it",
-        figures,
-        _TARGET,
-    )
+    if not profspec.open("out.pspec").report()["health"]["complete"]:
+        sys.exit("IREE dropped events, so profspec had less to convert than it should")
+    figures = {"profspec": ours / own, "its own, seconds": own, "added, seconds": ours - own}
+    show(f"IREE, a whole command of {products:,} matrix products, over its own flags", figures, _TARGET)
 
 
 def main() -> None:
@@ -162,4 +162,5 @@ def main() -> None:
         onnx_runtime(width=256, inferences=20)
         onnx_runtime(width=16, inferences=100)
         pytorch()
-        iree()
+        iree(products=200, rounds=7)  # What this adds is the launcher's fixed cost.
+        iree(products=4000, rounds=5)

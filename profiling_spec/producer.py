@@ -150,7 +150,7 @@ class CommandContext(Protocol):
     def open_process(
         self, pid: int | None = None, command: Sequence[str] | None = None, began: int | None = None
     ) -> ProcessRecorder:
-        """During `collect`: add a process to the bundle. What is left out is that of the command itself."""
+        """During `collect` or `follow`: add a process to the bundle. What is left out is that of the command itself."""
 
 
 @frozen
@@ -164,6 +164,11 @@ class CommandCapture:
     """Variables to set for the command."""
     arguments: Sequence[str] = ()
     """Arguments to put right after the command's first word."""
+    follow: Callable[[], bool] | None = None
+    """Does a little of `collect`'s work early, and says whether it found any.
+
+    It is for a producer whose `start` adds nothing. If all of a profile's are such, no session begins in the command's
+    Pythons, and the launcher calls this on another thread whenever a core is free: perhaps never."""
 
 
 class CommandProducer(Producer, Protocol):

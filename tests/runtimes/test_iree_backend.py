@@ -11,6 +11,7 @@ import pytest
 
 import profspec
 from profiling_spec import records as r
+from profspec.bundle import ireeprof as layout
 from profspec.bundle.foreign.iree import IreeProfile
 from profspec.testing import check_backend
 
@@ -26,6 +27,20 @@ func.func @main(%x: !m, %y: !n) -> (!m, !n) {
   return %twice, %aside : !m, !n
 }
 """
+LOOP = """
+!m = tensor<24x24xf32>
+func.func @main(%x: !m, %count: i32) -> !m {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %turns = arith.index_cast %count : i32 to index
+  %zero = arith.constant dense<0.0> : !m
+  %last = scf.for %i = %c0 to %turns step %c1 iter_args(%v = %x) -> !m {
+    %next = linalg.matmul ins(%v, %x : !m, !m) outs(%zero : !m) -> !m
+    scf.yield %next : !m
+  }
+  return %last : !m
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -34,11 +49,15 @@ def tools():
     return Path(find_spec("iree._runtime_libs").origin).parent
 
 
+def compile_to(module, text):
+    target = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=vmvx"]
+    subprocess.run([SCRIPTS / "iree-compile", "-", *target, "-o", module], input=text, text=True, check=True)
+    return module
+
+
 @pytest.fixture(scope="module")
 def command(tmp_path_factory, tools):
-    module = tmp_path_factory.mktemp("iree") / "model.vmfb"
-    target = ["--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=vmvx"]
-    subprocess.run([SCRIPTS / "iree-compile", "-", *target, "-o", module], input=MODEL, text=True, check=True)
+    module = compile_to(tmp_path_factory.mktemp("iree") / "model.vmfb", MODEL)
 
     def command(*flags, driver="local-task", tool=tools / "iree-run-module"):
         inputs = ["--input=16x16xf32=1", "--input=8x8xf32=1"]
@@ -47,7 +66,7 @@ def command(tmp_path_factory, tools):
     return command
 
 
-def run(command, *settings):
+def run(command, *settings, start=("-m", "profspec")):
     words = [
         "run",
         "--profile-config",
@@ -57,9 +76,7 @@ def run(command, *settings):
         "out.pspec",
         *(f"--set={each}" for each in settings),
     ]
-    return subprocess.run(
-        [sys.executable, "-m", "profspec", *words, "--", *command], capture_output=True, text=True
-    )
+    return subprocess.run([sys.executable, *start, *words, "--", *command], capture_output=True, text=True)
 
 
 @pytest.fixture
@@ -110,6 +127,7 @@ def test_the_tool_on_path_prints_what_it_would_and_leaves_no_file(command):
     bundle = profspec.open("out.pspec")
     assert [op.attributes["type"] for op in bundle.records("op")] == ["matmul"] * 2
     assert bundle.report()["health"]["problems"] == []
+    assert not list(bundle.records("progress"))  # The script's CPU time would pass for the command's.
     assert [path.name for path in Path().iterdir()] == ["out.pspec"]
 
 
@@ -169,6 +187,69 @@ def test_a_profile_cut_anywhere_gives_what_it_holds(own_profile):
         assert not profile.whole
     assert counts == sorted(counts)
     assert len(set(counts)) > 3
+
+
+@pytest.mark.statistical
+def test_a_long_run_keeps_more_than_irees_buffer_holds_and_names_its_doubtful_peak(tools):
+    inputs = "--input=24x24xf32=0", "--input=2000"
+    tool = str(tools / "iree-run-module")
+    assert (
+        run([tool, "--device=local-sync", f"--module={compile_to('loop.vmfb', LOOP)}", *inputs]).returncode
+        == 0
+    )
+    bundle = profspec.open("out.pspec")
+    assert len(list(bundle.records("op"))) > 4096
+    assert "peak memory" in str(bundle.report()["health"]["problems"])
+
+
+@pytest.fixture
+def flushed_profile(own_profile):
+    """As if flushed three times, with the first flush's events ahead of the names of their functions."""
+    data, parts = own_profile.read_bytes(), []
+    at = layout.FILE_HEADER.struct.size
+    head = data[: at - 8] + bytes(8)  # The file's length is not yet known.
+    while at < len(data):
+        parts.append(data[at : at + int.from_bytes(data[at : at + 8], "little")])
+        at += len(parts[-1])
+    begin, *chunks, end = parts
+    events = [chunk for chunk in chunks if b"-events" in chunk[:200]]
+    return b"".join([head, begin, *events, *chunks, *events, end])
+
+
+def test_a_profile_read_as_it_grows_gives_the_same_records(flushed_profile):
+    file = io.BytesIO(flushed_profile[:24])
+    profile, early = IreeProfile(file), []
+    for at in range(24, len(flushed_profile), 101):
+        file.seek(at)
+        file.write(flushed_profile[at : at + 101])
+        early += profile.settled(1000)
+    assert any(isinstance(record, r.Op) for record in early)
+    assert sorted(map(repr, [*early, *profile])) == sorted(
+        map(repr, IreeProfile(io.BytesIO(flushed_profile)))
+    )
+    assert profile.whole
+
+
+def test_the_profile_is_converted_while_the_tool_runs(flushed_profile):
+    Path("whole.ireeprof").write_bytes(flushed_profile)
+    tool = Path("iree-run-module").resolve()  # It ends its profile only once the bundle has some of it.
+    tool.write_text(
+        "#!/bin/sh\n"
+        'head -c -50 whole.ireeprof > part && mv part "${2#*=}"\n'
+        "until grep -qsa 'type.*matmul.}' out.pspec; do sleep 0.02; done\n"
+        'tail -c 50 whole.ireeprof >> "${2#*=}"\n'
+    )
+    tool.chmod(0o755)
+    on_an_idle_machine = (
+        "import runpy, profspec.capture.launch.spare_time as spare_time;"
+        "spare_time._has_a_core_to_itself = lambda: True; runpy.run_module('profspec', run_name='__main__')"
+    )
+    result = run([str(tool)], start=("-c", on_an_idle_machine))
+    assert (result.returncode, result.stderr) == (0, "")
+    bundle = profspec.open("out.pspec")
+    expected = [record for record in IreeProfile(io.BytesIO(flushed_profile)) if isinstance(record, r.Op)]
+    assert list(bundle.records("op")) == expected
+    assert bundle.report()["health"]["complete"]
 
 
 def test_it_conforms(command):

@@ -1,11 +1,9 @@
 """IREE, through the profiling flags of its command-line tools. Its Python API cannot profile."""
 
-import functools
 import os
-import shutil
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO, TYPE_CHECKING, Any
 
 from profiling_spec import records
 from profiling_spec.errors import Problem, ProfspecError
@@ -18,9 +16,12 @@ from profiling_spec.producer import (
     Capture,
     CommandCapture,
     CommandContext,
+    ProcessRecorder,
     ProducerContext,
 )
-from profspec.native.feeds import HookCapture
+
+if TYPE_CHECKING:
+    from profspec.bundle.foreign.iree import IreeProfile
 
 _TOOL = "iree-run-module"
 _MODES = {
@@ -32,6 +33,9 @@ _MODES = {
 }
 _DRIVERS = ("local-task", "local-sync")
 _OWN_FLAGS = ("--device_profiling_", "--print_device_statistics")
+_FLUSH = "--device_profiling_flush_interval_ms=10"
+"""IREE holds 4,096 events of a family between flushes and drops the rest. By default it flushes only at its end."""
+_BYTES_A_STEP = 1 << 18
 _USAGE = f"use `profspec run --profile-config P -- {_TOOL} ...`"
 
 
@@ -40,8 +44,8 @@ def _is_the_tool(command: Sequence[str] | None) -> bool:
 
 
 def _absent() -> str | None:
-    beside_python = os.path.join(os.path.dirname(sys.executable), _TOOL)
-    if shutil.which(_TOOL) or os.path.exists(beside_python) or any(map(_is_the_tool, zip(sys.argv))):
+    folders = os.path.dirname(sys.executable), *os.get_exec_path()
+    if any(map(_is_the_tool, zip(sys.argv))) or any(os.path.isfile(f"{each}/{_TOOL}") for each in folders):
         return None
     return f"{_TOOL} is not installed; pip install 'profspec[iree]'"
 
@@ -61,7 +65,7 @@ def _drivers(command: Sequence[str]) -> list[str]:
 
 
 def _is_the_tools_own_python() -> bool:
-    """The tool on PATH is a Python script that starts the real one, and the launcher's session begins there too."""
+    """The tool on PATH is a Python script that starts the real one. With another backend, a session begins there."""
     return _is_the_tool(sys.orig_argv[1:2])
 
 
@@ -99,26 +103,59 @@ class Tool:
 
     def start(self, context: ProducerContext) -> Capture:
         """In the tool's own Python there is nothing to do: the launcher collects the profile."""
+        from profspec.native.feeds import HookCapture
+
         return HookCapture(stop=lambda: None)
 
     def prepare(self, context: CommandContext) -> CommandCapture:
         path = os.path.join(context.folder, "profile.ireeprof")
         modes = dict.fromkeys(mode for family in context.assignment.families for mode in _MODES[family])
         flags = [f"--device_profiling_mode={','.join(modes)}", f"--device_profiling_output={path}"]
-        return CommandCapture(functools.partial(_collect, context, path), arguments=flags)
+        conversion = _Conversion(context, path)
+        return CommandCapture(conversion.finish, arguments=[*flags, _FLUSH], follow=conversion.advance)
 
 
-def _collect(context: CommandContext, path: str) -> None:
-    from profspec.bundle.foreign.iree import IreeProfile
+class _Conversion:
+    """Brings the tool's profile into the bundle, in part while the tool is still writing it."""
 
-    if not os.path.exists(path) or not os.path.getsize(path):
-        raise ProfspecError(f"{_TOOL} wrote no profile: it ended before it had run a function on a device")
-    assignment, recorder = context.assignment, context.open_process()
-    wanted, selection = set(family_names(assignment.families)), assignment.options.capture_filter
-    filtered = family_names(FILTERED)
-    with open(path, "rb") as file:
-        profile = IreeProfile(file)
-        for record in profile:
+    def __init__(self, context: CommandContext, path: str) -> None:
+        self._context, self._path = context, path
+        self._wanted = set(family_names(context.assignment.families))
+        self._opened: tuple[IO[bytes], IreeProfile, ProcessRecorder] | None = None
+
+    def advance(self) -> bool:
+        if not (opened := self._open()):
+            return False
+        _, profile, recorder = opened
+        return self._write(profile.settled(_BYTES_A_STEP), recorder)
+
+    def finish(self) -> None:
+        if not (opened := self._open()):
+            raise ProfspecError(
+                f"{_TOOL} wrote no profile: it ended before it had run a function on a device"
+            )
+        file, profile, recorder = opened
+        with file:
+            self._write(profile, recorder)
+        if not profile.whole:
+            recorder.cut_off()
+        for family in sorted(self._wanted - profile.delivered):
+            drivers = " and ".join(_drivers(self._context.assignment.command or ())) or "its default driver"
+            recorder.report_problem(f"iree: {drivers} accepted {family}, and delivered none")
+
+    def _open(self) -> "tuple[IO[bytes], IreeProfile, ProcessRecorder] | None":
+        from profspec.bundle.foreign.iree import IreeProfile
+
+        if not self._opened and os.path.exists(self._path) and os.path.getsize(self._path):
+            recorder, file = self._context.open_process(), open(self._path, "rb")  # noqa: SIM115
+            self._opened = file, IreeProfile(file), recorder
+        return self._opened
+
+    def _write(self, found: Iterable[Any], recorder: ProcessRecorder) -> bool:
+        """Whether there were any."""
+        wanted, selection = self._wanted, self._context.assignment.options.capture_filter
+        filtered, record = family_names(FILTERED) if selection.active_predicates else (), None
+        for record in found:
             if isinstance(record, records.Loss):
                 if record.family in wanted:
                     recorder.count_loss(family_named(record.family), record.cause, record.count)
@@ -128,11 +165,7 @@ def _collect(context: CommandContext, path: str) -> None:
                 recorder.report_unmatched(record.name)
             else:
                 recorder.write(record)
-    if not profile.whole:
-        recorder.cut_off()
-    for family in sorted(wanted - profile.delivered):
-        drivers = " and ".join(_drivers(assignment.command or ())) or "its default driver"
-        recorder.report_problem(f"iree: {drivers} accepted {family}, and delivered none")
+        return record is not None
 
 
 def _matches(selection: CaptureFilter, record: Any) -> bool:

@@ -41,6 +41,12 @@ _KIND = re.compile(r"_dispatch_\d+_([a-z][a-z_]*?)(?:_[\dD]|$)")
 """The compiler names a dispatch after its costliest operation, as in `main_dispatch_0_matmul_32x32x32_f32`."""
 _CLOCK_FLAGS = layout.CLOCK_HAS_TICK | layout.CLOCK_HAS_CPU_TIME
 _LATEST_TIME = 1 << 62
+_MOST_RESULTS = 16
+"""A function's results are never freed, so a few such buffers are no sign of anything."""
+_UNFREED = (
+    "IREE gave no end for {:,} buffers, as for any that it frees by dropping the last reference; "
+    "the device's peak memory counts them as held, and may be far too high"
+)
 
 
 class IreeProfile:
@@ -51,9 +57,25 @@ class IreeProfile:
         """Every session in it has its end, and nothing is cut off. Known once it has been read."""
         self.delivered: set[str] = set()
         """The families that it has entries of."""
-        self._file, self._size = file, file.seek(0, os.SEEK_END)
-        file.seek(0)
-        head = file.read(layout.FILE_HEADER.struct.size)
+        self._file = file
+        self._measure()
+        self._defined_to = self._converted_to = self._header["header_length"]
+        self._latest_executions: dict[tuple[int, int], int] = {}
+        """For each session and device, where its latest chunk of host executions begins."""
+        self._functions: dict[tuple[int, int], tuple[int, str]] = {}
+        self._clocks: dict[int, tuple[tuple[int, int], tuple[int, int]]] = {}
+        self._homes: dict[int, int] = {}
+        """The device of each command buffer."""
+        self._has_submissions = False
+        self._record_types: Counter[int] = Counter()
+        self._unread: dict[str, None] = {}
+        self._unfreed = 0
+        self._losses: Counter[tuple[str, str]] = Counter()
+
+    def _measure(self) -> None:
+        self._size = self._file.seek(0, os.SEEK_END)
+        self._file.seek(0)
+        head = self._file.read(layout.FILE_HEADER.struct.size)
         if len(head) < layout.FILE_HEADER.struct.size or not head.startswith(layout.MAGIC):
             raise ForeignFileError("it is no .ireeprof file, which starts with IRPF")
         self._header = _unpack(layout.FILE_HEADER, head)
@@ -61,24 +83,45 @@ class IreeProfile:
             raise ForeignFileError(
                 f"it has version {version} of the .ireeprof format, not {layout.VERSION_MAJOR}"
             )
-        self._functions: dict[tuple[int, int], tuple[int, str]] = {}
-        self._clocks: dict[int, tuple[tuple[int, int], tuple[int, int]]] = {}
-        self._homes: dict[int, int] = {}
-        """The device of each command buffer."""
-        self._has_submissions = False
-        self._losses: Counter[tuple[str, str]] = Counter()
+
+    def settled(self, most_bytes: int) -> Iterator[Any]:
+        """The next records of a file that a CPU driver is still writing. Iterating later gives the rest.
+
+        A flush may hold an event whose function or submission only the next one names, so the latest is held back.
+        """
+        self._measure()
+        yield from self._definitions(growing=True)
+        latest = min(self._latest_executions.values(), default=0)
+        yield from self._events(before=min(latest, self._converted_to + most_bytes))
 
     def __iter__(self) -> Iterator[Any]:
-        for header, content, name in self._file_records():
-            entry = _LAYOUTS.get(content)
-            self._has_submissions |= entry is layout.QUEUE_EVENT
-            if entry in _DEFINITIONS:
-                for fields, rest in self._entries(entry, header):
-                    yield from self._define(entry, fields, rest, name)
-        yield from self._events()
+        self._measure()
+        yield from self._definitions(growing=False)
+        yield from self._events(before=self._size)
+        end, types = self._header["file_length"] or self._size, self._record_types
+        ended = 0 < types[RecordType.SESSION_BEGIN] == types[RecordType.SESSION_END]
+        self.whole = ended and self._converted_to == end <= self._size
+        if self._unread:
+            unread = ", ".join(self._unread)
+            yield r.HealthProblem(r.Text(f"these parts of IREE's profile were not read: {unread}"))
+        if self._unfreed > _MOST_RESULTS:
+            yield r.HealthProblem(r.Text(_UNFREED.format(self._unfreed)))
         yield from (r.Loss(family, cause, count) for (family, cause), count in self._losses.items())
 
-    def _events(self) -> Iterator[Any]:
+    def _definitions(self, growing: bool) -> Iterator[Any]:
+        for header, content, name in self._file_records(self._defined_to):
+            at, after = self._defined_to, self._defined_to + header["record_length"]
+            if growing and after > self._size:
+                return
+            entry, self._defined_to = _LAYOUTS.get(content), after
+            self._has_submissions |= entry is layout.QUEUE_EVENT
+            if growing and entry is layout.HOST_EXECUTION:
+                self._latest_executions[header["session_id"], header["physical_device_ordinal"]] = at
+            elif entry in _DEFINITIONS:
+                for fields, rest in self._entries(entry, header):
+                    yield from self._define(entry, fields, rest, name)
+
+    def _events(self, before: int) -> Iterator[Any]:
         converters: dict[Layout | None, Callable[[Fields], Iterator[Any]]] = {
             layout.QUEUE_EVENT: self._submission,
             layout.HOST_EXECUTION: self._host_execution,
@@ -88,37 +131,32 @@ class IreeProfile:
             layout.COMMAND_REGION: self._region,
             layout.COMMAND_OPERATION: self._command,
         }
-        sessions: Counter[int] = Counter()
-        unread: dict[str, None] = {}
-        for header, content, _ in self._file_records():
-            sessions[header["record_type"]] += 1
+        for header, content, _ in self._file_records(self._converted_to):
+            if self._converted_to >= before:
+                return
+            self._converted_to += header["record_length"]
+            self._record_types[header["record_type"]] += 1
             entry = _LAYOUTS.get(content)
             family = _FAMILIES.get(entry, "executable_metadata") if entry else "unknown"
             if header["dropped_record_count"] or header["chunk_flags"] & layout.CHUNK_TRUNCATED:
                 self._losses[family, "dropped by IREE"] += header["dropped_record_count"] % _LATEST_TIME or 1
             if header["record_type"] == RecordType.SESSION_END and (status := header["session_status_code"]):
                 yield r.HealthProblem(r.Text(f"IREE's profiling session ended with the status code {status}"))
-            elif entry and entry in converters:
+            elif entry and (convert := converters.get(entry)):
                 for fields, _ in self._entries(entry, header):
                     self.delivered.add(family)
-                    yield from converters[entry](header | fields)
+                    yield from convert(header | fields if entry is layout.DISPATCH else fields)
             elif (
                 header["record_type"] == RecordType.CHUNK
                 and not entry
                 and content != layout.QUEUE.content_type
             ):
-                unread[content.rpartition(".")[2]] = None
-        if unread:
-            yield r.HealthProblem(r.Text(f"these parts of IREE's profile were not read: {', '.join(unread)}"))
-        self.whole = (
-            self._read_to_end and 0 < sessions[RecordType.SESSION_BEGIN] == sessions[RecordType.SESSION_END]
-        )
+                self._unread[content.rpartition(".")[2]] = None
 
-    def _file_records(self) -> Iterator[tuple[Fields, str, str]]:
+    def _file_records(self, at: int) -> Iterator[tuple[Fields, str, str]]:
         """Each is yielded with the file at its payload, which for the last may be cut short."""
-        at, size = self._header["header_length"], layout.RECORD_HEADER.struct.size
+        size = layout.RECORD_HEADER.struct.size
         end = self._header["file_length"] or self._size  # The length is filled in when the file is closed.
-        self._read_to_end = False
         while at + size <= min(end, self._size):
             self._file.seek(at)
             header = _unpack(layout.RECORD_HEADER, self._file.read(size))
@@ -137,7 +175,6 @@ class IreeProfile:
             header["payload_length"] = min(after, self._size) - payload
             yield header, content, name
             at = after
-        self._read_to_end = at == end <= self._size
 
     def _entries(self, entry: Layout, header: Fields) -> Iterator[tuple[Fields, bytes]]:
         left, size = header["payload_length"], entry.struct.size
@@ -147,9 +184,8 @@ class IreeProfile:
                 break
             left -= fields["record_length"]
             rest = self._file.read(fields["record_length"] - size)
-            if all(
-                -_LATEST_TIME < value < _LATEST_TIME for key, value in fields.items() if key != "stream_id"
-            ):
+            fields.pop("stream_id", None)  # Any 64 bits may be one.
+            if min(fields.values()) > -_LATEST_TIME and max(fields.values()) < _LATEST_TIME:
                 yield fields, rest
             else:
                 self._lose(entry, "a damaged entry")
@@ -208,9 +244,7 @@ class IreeProfile:
         if not 0 < start <= end:
             self._lose(layout.HOST_EXECUTION, "IREE gave it no valid time")
             return
-        attributes: dict[str, Any] = {
-            key: value for key, value in _place(fields).items() if value is not None
-        }
+        attributes = {key: value for key, value in _place(fields).items() if value is not None}
         if fields["type"] == Operation.DISPATCH:
             name = self._function(fields)[1]
             attributes["type"] = kind[1] if (kind := _KIND.search(name)) else "dispatch"
@@ -251,10 +285,9 @@ class IreeProfile:
 
     def _memory(self, fields: Fields) -> Iterator[Any]:
         if event := _MEMORY_EVENTS.get(fields["type"]):
-            device = _ordinal(fields["physical_device_ordinal"])
-            yield r.DeviceMemoryEvent(
-                fields["host_time_ns"], event, fields["allocation_id"], fields["length"], RUNTIME, device
-            )
+            self._unfreed += 1 if event == "allocate" else -1
+            known = fields["host_time_ns"], event, fields["allocation_id"], fields["length"], RUNTIME
+            yield r.DeviceMemoryEvent(*known, _ordinal(fields["physical_device_ordinal"]))
 
     def _region(self, fields: Fields) -> Iterator[Any]:
         start, end, known = fields["start_host_time_ns"], fields["end_host_time_ns"], _place(fields)

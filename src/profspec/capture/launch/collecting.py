@@ -1,5 +1,6 @@
 """Serves the producers that capture a command from outside: see `profiling_spec.producer.CommandProducer`."""
 
+import contextlib
 import os
 import time
 from collections import defaultdict
@@ -56,6 +57,9 @@ class _Process:
     def cut_off(self) -> None:
         self._whole = False
 
+    def flush(self) -> None:
+        self._writer.flush()
+
     def close(self, command_ended: int) -> None:
         if self._families.isdisjoint(family_names(FILTERED)):
             for name in self._unmatched:
@@ -77,7 +81,9 @@ class _Context:
 class Collection:
     """Prepares a command for each such producer of a plan, and afterwards writes what they collect."""
 
-    def __init__(self, plan: Plan, program: Program, folder: str) -> None:
+    def __init__(self, plan: Plan, program: Program, folder: str, output: str, overwrite: bool) -> None:
+        self._output, self._python_began = FileSink(output, overwrite=overwrite), False
+        self._first_pid: int | None = None
         self._plan, self._given = plan, program.command
         self.program = program
         """With the producers' variables and arguments."""
@@ -85,7 +91,9 @@ class Collection:
         self.problems: list[str] = []
         self.failures: list[str] = []
         self._captures: list[tuple[Step, CommandCapture]] = []
-        self._open: list[_Process] = []
+        self._open: dict[int, list[_Process]] = defaultdict(list)
+        self._failed: set[int] = set()
+        """This and the above go by the `id` of a step."""
         for index, step in enumerate(plan.steps):
             if hasattr(step.producer, "prepare"):
                 self._prepare(step, os.path.join(folder, f"producer-{index}"))
@@ -121,20 +129,49 @@ class Collection:
         """Those that were ready for the command."""
         return list(dict.fromkeys(step.backend for step, _ in self._captures))
 
-    def collect(self, output: str, overwrite: bool, pid: int, ended: int, python_began: bool) -> None:
-        """If a Python began the bundle, this adds to it. Otherwise the first process that is opened creates it."""
-        self._output, self._pid, self._python_began = output, pid, python_began
-        self._sink = None if python_began else FileSink(output, overwrite=overwrite)
-        self._first_pid: int | None = None
+    @property
+    def needs_python(self) -> bool:
+        """Whether a session in a Python of the command would add anything."""
+        return sum(bool(capture.follow) for _, capture in self._captures) < len(self._plan.steps)
+
+    def following(self, pid: int) -> contextlib.AbstractContextManager[None]:
+        """For as long as the command runs."""
+        self._pid = pid
+        if self.needs_python:  # It is not yet known who will create the bundle.
+            return contextlib.nullcontext()
+        from profspec.capture.launch.spare_time import in_spare_time
+
+        return in_spare_time(self._follow)
+
+    def _follow(self) -> bool:
+        found = False
         for step, capture in self._captures:
-            try:
-                capture.collect()
-            except Exception as error:
-                cause = str(error) if isinstance(error, ProfspecError) else f"{type(error).__name__}: {error}"
-                self.failures.append(f"the capture failed: {step.backend}: {cause}")
-                for process in self._open:
-                    process.fail(f"{step.backend}: {cause}")
-            self._close_processes(ended)
+            if capture.follow and id(step) not in self._failed:
+                with self._guarded(step):
+                    found |= capture.follow()
+                    for process in self._open[id(step)]:
+                        process.flush()
+        return found
+
+    @contextlib.contextmanager
+    def _guarded(self, step: Step) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._failed.add(id(step))
+            cause = str(error) if isinstance(error, ProfspecError) else f"{type(error).__name__}: {error}"
+            self.failures.append(f"the capture failed: {step.backend}: {cause}")
+            for process in self._open[id(step)]:
+                process.fail(f"{step.backend}: {cause}")
+
+    def collect(self, ended: int, python_began: bool) -> None:
+        """If a Python began the bundle, this adds to it. Otherwise the first process that is opened creates it."""
+        self._python_began = python_began
+        for step, capture in self._captures:
+            if id(step) not in self._failed:
+                with self._guarded(step):
+                    capture.collect()
+            self._close_processes(self._open.pop(id(step), []), ended)
         if self.attached and not python_began:
             self.problems += self._left_out()
 
@@ -147,8 +184,7 @@ class Collection:
             what = f"no {', '.join(family_names(families))}" if backend in self.backends else "nothing"
             yield f"the command started no Python, so {backend} captured {what}"
 
-    def _close_processes(self, ended: int) -> None:
-        processes, self._open = self._open, []
+    def _close_processes(self, processes: list[_Process], ended: int) -> None:
         for process in processes:
             try:
                 process.close(ended)
@@ -167,14 +203,13 @@ class Collection:
         del begin["python"], begin["library_paths"]
         process = _Process(self._write, begin, header=not (self._python_began or self.attached))
         self.attached.append(step)
-        self._open.append(process)
+        self._open[id(step)].append(process)
         return process
 
     def _write(self, chunk: bytes) -> None:
-        if self._sink:
-            self._sink.write(chunk)
+        if not self._python_began:
+            self._output.write(chunk)
         else:
-            with open(
-                self._output, "ab", buffering=len(chunk) + 2
-            ) as file:  # One write: children may append too.
+            # In one write, since children may append too.
+            with open(self._output.path, "ab", buffering=len(chunk) + 2) as file:
                 file.write(chunk)

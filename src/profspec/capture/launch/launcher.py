@@ -1,5 +1,6 @@
 """Profiles one program from start to end."""
 
+import contextlib
 import os
 import time
 from typing import TYPE_CHECKING
@@ -40,17 +41,26 @@ def launch(
     check_output(output, overwrite)
     orders = Orders(options.to_json(), output, overwrite, "PYTHONPATH" in program.environment)
     with signals_held() as mask, hand_over(orders) as handover:
-        collection = _collection(plan, program, handover.folder) if plan else None
+        collection = _collection(plan, program, handover.folder, output, overwrite) if plan else None
         prepared = collection.program if collection else program
-        ending = run_to_end(prepared.command, handover.environment(prepared.environment), mask)
-        ended = time.monotonic_ns()
+        environment = prepared.environment
+        if not collection or collection.needs_python:
+            environment = handover.environment(environment)
+        with contextlib.ExitStack() as meanwhile:
+
+            def started(pid: int) -> None:
+                if collection:
+                    meanwhile.enter_context(collection.following(pid))
+
+            ending = run_to_end(prepared.command, environment, mask, started)
+            ended = time.monotonic_ns()
         messages = handover.messages()
         if "refused" in messages:
             raise RefusedError(messages["refused"][0])
         problems = _not_profiled(messages) if options.processes.children else []
         failures = messages.get("failed", [])
         if collection:
-            collection.collect(output, overwrite, ending.pid, ended, python_began="began" in messages)
+            collection.collect(ended, python_began="began" in messages)
             problems += collection.problems
             failures += collection.failures
         if "began" not in messages and not (collection and collection.attached):
@@ -64,10 +74,10 @@ def launch(
     return Outcome(ending, output, failures[0] if failures else None)
 
 
-def _collection(plan: "Plan", program: Program, folder: str) -> "Collection":
+def _collection(plan: "Plan", program: Program, folder: str, output: str, overwrite: bool) -> "Collection":
     from profspec.capture.launch.collecting import Collection
 
-    return Collection(plan, program, folder)
+    return Collection(plan, program, folder, output, overwrite)
 
 
 def _nothing_attached(program: Program, ending: Ending, unable: list[str], unused: list[str]) -> str:

@@ -6,7 +6,7 @@ import os
 import resource
 import signal
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NoReturn
 
 from profiling_spec.values import frozen
@@ -36,8 +36,13 @@ def signals_held() -> Iterator[set[int]]:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def run_to_end(command: Sequence[str], environment: Mapping[str, str], mask: Iterable[int]) -> Ending:
-    """Start the command and wait for it, inside `signals_held`."""
+def run_to_end(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    mask: Iterable[int],
+    started: Callable[[int], None],
+) -> Ending:
+    """Start the command, tell `started` its process id, and wait for it, inside `signals_held`."""
     from profspec.native._native import die_with_parent
 
     launcher = os.getpid()
@@ -66,6 +71,7 @@ def run_to_end(command: Sequence[str], environment: Mapping[str, str], mask: Ite
     if failure:
         os.waitpid(pid, 0)
         raise CannotStartError(command[0], int(failure))
+    started(pid)
     code = os.waitstatus_to_exitcode(signals.forward_until_exit(pid))
     return Ending(pid, code, None) if code >= 0 else Ending(pid, None, -code)
 
