@@ -12,6 +12,8 @@ import pytest
 
 import profspec
 from profspec.bundle.reader import BundleReader
+from profspec.capture.children.family import Family
+from profspec.capture.delivery import Delivery
 
 
 def stacks(session):
@@ -261,3 +263,19 @@ def test_sampling_works_where_process_vm_readv_is_forbidden(tmp_path):
         [sys.executable, "-c", textwrap.dedent(program)], capture_output=True, text=True, check=False
     )
     assert "__main__.waiting" in result.stdout, result.stderr
+
+
+def test_a_sessions_own_begin_and_end_are_not_sampled(capture, monkeypatch):
+    def slow(real):
+        def dawdle(*arguments, **keywords):
+            time.sleep(0.05)
+            return real(*arguments, **keywords)
+
+        return dawdle
+
+    monkeypatch.setattr(Delivery, "start", slow(Delivery.start))
+    monkeypatch.setattr(Family, "dismiss", slow(Family.dismiss))
+    with capture("stack_samples") as session:
+        await_ticks(session)
+    names = {name.rpartition(".")[2] for _, frames in stacks(session) for name, _ in frames}
+    assert "await_ticks" in names and "dawdle" not in names

@@ -70,6 +70,7 @@ class LiveCapture:
                 sink.end_session(SessionStatus(False, str(error)))
             raise
         debug("session began", profile=plan.options.name, producers=[name for name, _ in self._captures])
+        self.recorder.native.admit_samples(True)
 
     def _start(self, plan: Plan, run: str | None) -> None:
         with open_sessions.changing, own_io(), contextlib.ExitStack() as undo:
@@ -166,6 +167,7 @@ class LiveCapture:
                 return
             last.callback(self._end_sink)
             self.is_open = False
+            self.recorder.native.admit_samples(False)
             try:
                 if self._family:
                     self._guarded("children", self._family.dismiss)

@@ -22,6 +22,7 @@ Recorder *recorder_new(void) {
     recorder->slot = -1;
     recorder->encoder.sequence = 1;  // Python writes the begin chunk.
     recorder->began = clock_now();
+    recorder->sampled_from = recorder->sampled_until = INT64_MAX;
     recorder->process_cpu_at_start = clock_read(CLOCK_PROCESS_CPUTIME_ID);
     recorder->profiler_cpu_at_start = backgrounds_cpu_time();
     recorder->names_refused_at_start = names_refused;

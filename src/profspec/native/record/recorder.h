@@ -40,6 +40,8 @@ typedef struct Recorder {
     Map runs_seen;    // How many runs of each name have begun.
 
     _Atomic int64_t sampling_period;
+    _Atomic int64_t sampled_from, sampled_until;  // The session's own begin and end lie outside.
+    atomic_int ending_thread;
     _Atomic int64_t samples_taken, samples_missed, samples_torn;
 
     // Guarded by `flushing`, which comes before every process-wide lock.

@@ -232,6 +232,12 @@ static PyObject *fail(PyObject *self, PyObject *cause) {
     Py_RETURN_NONE;
 }
 
+static PyObject *admit_samples(PyObject *self, PyObject *admit) {
+    RECORDER->ending_thread = (int)PyThread_get_thread_native_id();
+    *(admit == Py_True ? &RECORDER->sampled_from : &RECORDER->sampled_until) = clock_now();
+    Py_RETURN_NONE;
+}
+
 static PyObject *hears(PyObject *self, PyObject *handle) {
     Run *run = run_from(handle);
     return PyBool_FromLong(recorder_hears(RECORDER, run) && !recorder_mutes(RECORDER, run));
@@ -266,6 +272,7 @@ static PyTypeObject RecorderType = {
         {"count_loss", count_loss, METH_VARARGS},
         {"note_unmatched", note_unmatched, METH_O},
         {"fail", fail, METH_O},
+        {"admit_samples", admit_samples, METH_O},
         {"hears", hears, METH_O},
         {NULL},
     },

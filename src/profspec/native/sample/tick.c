@@ -39,7 +39,10 @@ typedef struct {
 static bool admit_sample(Recorder *recorder, int64_t *row, void *argument) {
     Offer *offer = argument;
     Sample *sample = memcpy(row, &offer->sample, sizeof *sample);
-    int64_t inside = sample->time - recorder->began;
+    int64_t from = recorder->sampled_from, until = recorder->sampled_until, start = sample->time - sample->wall;
+    if (sample->time > until && offer->period && sample->thread == recorder->ending_thread) return false;
+    if (sample->time > until) sample->time = until;
+    int64_t inside = sample->time - (start > from ? start : from);
     if (inside > 0 && inside < sample->wall) {
         sample->cpu = (int64_t)((double)sample->cpu * (double)inside / (double)sample->wall);
         sample->wall = inside;
