@@ -131,7 +131,7 @@ typedef struct _gil_runtime_state Gil;
 
 static inline Gil *main_gil(void) {
 #if PY_312
-    return PyInterpreterState_Main()->ceval.gil;
+    return _PyRuntime.interpreters.main->ceval.gil;
 #else
     return &_PyRuntime.ceval.gil;
 #endif

@@ -12,6 +12,7 @@ static Table RUN = {"run", "detailed id name:s start wall_ns parent thread task 
 static Table LATE_WORK = {"late_work", "owner cpu_ns queue_wait_ns", NULL, KEEP, FEED_RUNS};
 
 PyObject *run_variable;
+bool runs_were_made;
 static Run *listed_runs;
 static int64_t last_run_id, newest_listed_id, last_inherited_id;
 

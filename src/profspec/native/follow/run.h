@@ -58,8 +58,11 @@ typedef struct {
     Run *run;
 } RunHandle;
 
+extern bool runs_were_made;  // Until then, no context needs searching for one.
+
 // Gives a new run its first reference. The sampler finds runs with no lock, and reads the count before the rest.
 static inline void run_hand_over(Run *run, PyObject *handle) {
+    SET_RACY(runs_were_made, true);
     atomic_store_explicit(&run->references, 1, memory_order_release);
     ((RunHandle *)handle)->run = run;
 }

@@ -29,9 +29,10 @@ static PyObject *read_value(Read read, const PyContext *context) {
             continue;
         }
         SET_RACY(bitmap_type, Py_TYPE(&header));
+        if (!(header.bitmap >> index & 1)) return NULL;
         size_t before = (size_t)__builtin_popcount(header.bitmap & ((1u << index) - 1));
         const void *place = BEYOND(node, offsetof(ContextBitmapNode, pairs) + before * sizeof pair);
-        if (!(header.bitmap >> index & 1) || !read(pair, place, sizeof pair)) return NULL;
+        if (!read(pair, place, sizeof pair)) return NULL;
         if (pair[0]) return pair[0] == run_variable ? pair[1] : NULL;
         node = pair[1];
     }
@@ -40,7 +41,7 @@ static PyObject *read_value(Read read, const PyContext *context) {
 
 static Run *find_run(Read read, PyThreadState *thread, const Track *track) {
     PyObject *context = RACY(thread->context);
-    if (!context) return NULL;
+    if (!context || !RACY(runs_were_made)) return NULL;
     if (track && __atomic_load_n(&track->place.context, __ATOMIC_ACQUIRE) == context)
         return __atomic_load_n(&track->place.run, __ATOMIC_ACQUIRE);
     PyObject *value = read_value(read, (PyContext *)context);
