@@ -1,7 +1,9 @@
 """Planted allocations, recorded one by one."""
 
+import collections
 import ctypes
 import mmap
+import sys
 import threading
 
 import numpy as np
@@ -23,7 +25,7 @@ def warm(planter):
     planter.release(63)
 
 
-@pytest.mark.parametrize("size", [64, 70_016, 40 * MIB])
+@pytest.mark.parametrize("size", [64, 70_016, MIB // 4, 40 * MIB])
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_block_counts_once_and_to_the_byte(exact, planter, site, kind, size):
     def planted(kind=getattr(planter, kind)):  # noqa: B008
@@ -159,6 +161,40 @@ def test_frees_on_other_threads_and_of_older_blocks_balance(exact, planter, nati
         thread.start()
         thread.join()
     assert native_bytes(session) == (1000, 0)
+
+
+def test_blocks_outlive_the_end_of_another_session_that_had_far_more(exact, site):
+    def many():
+        return [bytes(1000 + number % 50) for number in range(20_000)]
+
+    def few():
+        return [bytes(1000) for _ in range(500)]
+
+    first = exact()
+    first.begin()
+    older = many()
+    with exact() as second:
+        kept = few()
+        first.end()
+        del older, kept[100:]
+    left = sum(site(second.report(), name).get("leaked_bytes", 0) for name in ("few", "<listcomp>"))
+    assert 100 * sys.getsizeof(kept[0]) <= left < 103 * sys.getsizeof(kept[0])
+
+
+def test_one_line_is_told_apart_by_each_of_its_callers(exact, planter, native_rows):
+    def descend(depth, size):
+        return descend(depth - 1, size) if depth else planter.churn(1, size)
+
+    with exact() as session:
+        for _ in range(3):
+            descend(2, 1000)
+            descend(2, 2000)
+            for depth in (1, 0, 5):
+                descend(depth, 100 + depth)
+    by_stack = collections.Counter()
+    for row in native_rows(session.bundle):
+        by_stack[row.stack] += row.allocated_bytes
+    assert sorted(by_stack.values()) == [300, 303, 315, 3000, 6000]
 
 
 def test_each_line_is_shown_with_what_it_held_at_the_peak(exact, site):

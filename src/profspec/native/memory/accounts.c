@@ -13,7 +13,7 @@ Book *book_of(const Recorder *recorder) {
     return NULL;
 }
 
-void book_note_level(Book *book, int64_t now) {
+__attribute__((noinline)) void book_note_level(Book *book, int64_t now) {
     const Tally *tally = &book->whole.tally;
     Level level = {now, tally->requested, tally->in_use, book->level_highest, held_now().bytes[ALLOCATORS], ABSENT};
     if (level.held != ABSENT && level.held < level.in_use) level.held = level.in_use;
@@ -67,20 +67,10 @@ void accounts_release(void **slot) {
     }
 }
 
-static uint64_t key_of(SiteName name) {
-    _Static_assert(MAX_STRINGS <= 1 << 24, "an op's name fits in a site's key");
-    return (uint64_t)name.stack << 32 | (uint64_t)name.op_name << 8 | name.allocator << 2 | name.native << 1 | 1;
-}
-
-Site *site_in(Account *account, SiteName name) {
-    Site *site = (Site *)map_get(&account->sites, key_of(name));
-    if (site) {
-        site->references++;
-        return site;
-    }
-    Site *outer = account->outer ? site_in(account->outer, name) : NULL;
+static __attribute__((noinline)) Site *site_open(Account *account, SiteName name) {
+    Site *outer = account->outer ? site_in(account->outer, name) : NULL, *site;
     if (account->outer && !outer) return NULL;
-    if (!(site = malloc(sizeof *site)) || !map_put(&account->sites, key_of(name), (uintptr_t)site)) {
+    if (!(site = malloc(sizeof *site)) || !map_put(&account->sites, name, (uintptr_t)site)) {
         free(site);
         site_release(outer);
         return NULL;
@@ -90,14 +80,23 @@ Site *site_in(Account *account, SiteName name) {
     return site;
 }
 
+Site *site_in(Account *account, SiteName name) {
+    Site *site = (Site *)map_get(&account->sites, name);
+    if (!site) return site_open(account, name);
+    site->references++;
+    return site;
+}
+
+static __attribute__((noinline)) void site_free(Site *site) {
+    Site *outer = site->outer;
+    map_take(&site->account->sites, site->name);
+    account_release(site->account);
+    free(site);
+    site_release(outer);
+}
+
 void site_release(Site *site) {
-    while (site && !--site->references) {
-        Site *outer = site->outer;
-        map_take(&site->account->sites, key_of(site->name));
-        account_release(site->account);
-        free(site);
-        site = outer;
-    }
+    if (site && !--site->references) site_free(site);
 }
 
 static inline Changes *changes_of(Site *site) {
@@ -112,7 +111,7 @@ static inline Changes *changes_of(Site *site) {
     // Nothing is copied at a new peak. Each site finds out about it when it next changes.
     if (site->peak != site->account->peaks) {
         site->peak = site->account->peaks;
-        site->changes.since_peak = 0;
+        site->at_peak = site->live;
     }
     return &site->changes;
 }
@@ -133,43 +132,37 @@ static void tally_take(Tally *tally, const Amount *amount) {
     tally->in_use -= amount->in_use;
 }
 
-static inline void follow_level(Book *book) {
-    int64_t requested = book->whole.tally.requested;
-    if (requested > book->level_highest) book->level_highest = requested;
-    if (llabs(requested - book->level_requested) >= LEVEL_STEP_BYTES) book_note_level(book, clock_now());
-}
-
 void charge(Site *site, Account *op, const Amount *amount) {
     Book *book = site->account->book;
-    tally_add(&book->allocators[site->name.allocator], amount);
+    tally_add(&book->allocators[allocator_of_site(site->name)], amount);
     for (; op; op = op->outer) tally_add(&op->tally, amount);
     for (; site; site = site->outer) {
         Changes *changes = changes_of(site);
         changes->allocated += amount->requested;
         changes->allocations += amount->count;
         changes->padding += amount->in_use - amount->requested;
-        changes->estimated += amount->estimated ? amount->requested : 0;
-        changes->since_peak += amount->requested;
+        changes->estimated += amount->estimated;
         site->live += amount->requested;
         site->account->peaks += tally_add(&site->account->tally, amount);
     }
-    follow_level(book);
+    int64_t requested = book->whole.tally.requested;
+    if (requested > book->level_highest) book->level_highest = requested;
+    if (requested - book->level_requested >= LEVEL_STEP_BYTES) book_note_level(book, clock_now());
 }
 
 void refund(Site *site, Account *op, const Amount *amount) {
     Book *book = site->account->book;
     if (!book->recorder) return;
-    tally_take(&book->allocators[site->name.allocator], amount);
+    tally_take(&book->allocators[allocator_of_site(site->name)], amount);
     for (; op; op = op->outer) tally_take(&op->tally, amount);
     for (; site; site = site->outer) {
         Changes *changes = changes_of(site);
         changes->freed += amount->requested;
         changes->frees += amount->count;
-        changes->since_peak -= amount->requested;
         site->live -= amount->requested;
         tally_take(&site->account->tally, amount);
     }
-    follow_level(book);
+    if (book->level_requested - book->whole.tally.requested >= LEVEL_STEP_BYTES) book_note_level(book, clock_now());
 }
 
 void mark_untouched(Site *site, int64_t bytes) {

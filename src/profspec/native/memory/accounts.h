@@ -10,7 +10,7 @@
 // Of one block, or of all that a sampled one stands for.
 typedef struct {
     int64_t requested, in_use, count;
-    bool estimated;
+    int64_t estimated;  // `requested` if it was sampled, or 0.
 } Amount;
 
 typedef struct {
@@ -33,16 +33,21 @@ typedef struct Account {
     ProcessFigures before;
 } Account;
 
-typedef struct {
-    StackId stack;
-    StringId op_name;
-    Allocator allocator;
-    bool native;
-} SiteName;
+// One word, since it is the site's key in its account. Never 0.
+typedef uint64_t SiteName;
+
+static inline SiteName site_name(StackId stack, StringId op_name, Allocator allocator, bool native) {
+    _Static_assert(MAX_STRINGS <= 1 << 24, "an op's name fits in a site's");
+    return (uint64_t)stack << 32 | (uint64_t)op_name << 8 | allocator << 2 | native << 1 | 1;
+}
+static inline StackId stack_of_site(SiteName name) { return (StackId)(name >> 32); }
+static inline StringId op_of_site(SiteName name) { return (uint32_t)name >> 8; }
+static inline Allocator allocator_of_site(SiteName name) { return name >> 2 & 3; }
+static inline bool site_is_native(SiteName name) { return name >> 1 & 1; }
 
 // Since the site's last row.
 typedef struct {
-    int64_t allocated, freed, allocations, frees, padding, estimated, untouched, since_peak;
+    int64_t allocated, freed, allocations, frees, padding, estimated, untouched;
 } Changes;
 
 typedef struct Site {
@@ -51,7 +56,8 @@ typedef struct Site {
     struct Site *outer, *next_changed;
     bool changed;
     SiteName name;
-    int64_t live, peak;  // `since_peak` is void unless `peak` is the account's latest.
+    int64_t live;
+    int64_t peak, at_peak;  // What was live at that peak of the account, or at the site's last row if that is later.
     Changes changes;
 } Site;
 

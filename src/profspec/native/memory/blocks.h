@@ -24,6 +24,7 @@ static inline bool block_may_be_known(const void *address) { return RACY(*filter
 void block_keep(const Block *block);  // Takes its references. If memory ran out, its book is marked.
 bool block_take(uintptr_t address, Block *block);
 void block_forget(const Block *block);  // Releases the references of one that was taken.
+void blocks_release(uintptr_t address, bool still_mapped);  // Takes, refunds and forgets all at the address.
 
 void block_check_pages(const Block *block);  // Notes how much of it is not resident, if it is large.
 void blocks_check_pages(const Book *book);

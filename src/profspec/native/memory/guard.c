@@ -1,6 +1,5 @@
 #include "memory/guard.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>

@@ -1,6 +1,7 @@
 // What keeps the allocation hooks safe from themselves, from each other and from a fork.
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -10,12 +11,19 @@ enum { OUTSIDE, ENTERED, HEARD, PROBING };
 typedef struct {
     uintptr_t within;  // Allocators call each other, and only the outermost hook counts.
     struct Sieve *sieve;
+    // Asking other libraries for these, for every block, would take longer than counting the block.
+    int *error;
+    void *python_state;  // As it last was.
     uint32_t unread_bytes;  // Taken from a thread's own heap since that was last measured.
     bool locked;
 } MemoryThread;
 
 // Initial-exec, because a thread's first use of any other kind calls malloc.
 extern __thread MemoryThread memory_thread __attribute__((tls_model("initial-exec")));
+
+static inline int *own_errno(void) {
+    return __builtin_expect(!memory_thread.error, 0) ? memory_thread.error = &errno : memory_thread.error;
+}
 
 // Guards blocks, mappings, books, accounts and sites. No other lock is taken under it, and unlike those of
 // support/locks.h it is not held across a fork: other libraries' fork handlers free memory, and join threads that do.

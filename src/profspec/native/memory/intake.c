@@ -39,19 +39,14 @@ Sieve *thread_sieve_renew(void) {
     return memory_thread.sieve;
 }
 
-// `weight` bytes were caught at the finest stride. A book with a longer one sifts them again.
-static bool weigh_for(Book *book, const Allocation *allocation, int64_t weight, bool sampled, Amount *amount) {
-    int64_t size = (int64_t)allocation->requested;
-    if (!sampled || (weight == size && size >= book->sieve.stride)) {
-        *amount = (Amount){size, (int64_t)allocation->in_use, 1};
-        return true;
-    }
-    if (!sieve_catches(&book->sieve, allocation->requested, weight)) return false;
+// `weight` bytes were caught at the finest stride. A book with a longer one sifts them again, and may get 0.
+static __attribute__((noinline)) Amount estimate_for(Book *book, const Allocation *allocation, int64_t weight) {
+    if (!sieve_catches(&book->sieve, allocation->requested, weight)) return (Amount){0};
     weight = sieve_weigh(&book->sieve, allocation->requested, weight);
     // Rounding at random keeps the count unbiased.
+    int64_t size = (int64_t)allocation->requested;
     int64_t count = (weight + (int64_t)random_below(&book->sieve.random, (uint64_t)size)) / size;
-    *amount = (Amount){weight, (int64_t)((__int128)weight * (int64_t)allocation->in_use / size), count, true};
-    return true;
+    return (Amount){weight, (int64_t)((__int128)weight * (int64_t)allocation->in_use / size), count, weight};
 }
 
 static Account *op_account(const Strand *strand, const Book *book) {
@@ -61,8 +56,8 @@ static Account *op_account(const Strand *strand, const Book *book) {
 }
 
 static void enter_in(Book *book, const Allocation *allocation, const Origin *origin, const Amount *amount) {
-    SiteName name = {origin->stack, origin->strand ? origin->strand->op_name : 0, allocation->allocator,
-                     allocation->native};
+    StringId op_name = origin->strand ? origin->strand->op_name : 0;
+    SiteName name = site_name(origin->stack, op_name, allocation->allocator, allocation->native);
     Account *account = account_of_run(book, origin->run), *op = op_account(origin->strand, book);
     Site *site = account ? site_in(account, name) : NULL;
     book->exhausted |= !site;
@@ -72,46 +67,43 @@ static void enter_in(Book *book, const Allocation *allocation, const Origin *ori
     block_keep(&(Block){(uintptr_t)allocation->address, site, op, *amount});
 }
 
-static void release(uintptr_t address, bool still_mapped) {
-    for (Block block; RACY(*filter_of(address)) && block_take(address, &block); block_forget(&block)) {
-        if (still_mapped) block_check_pages(&block);
-        refund(block.site, block.op, &block.amount);
-    }
-}
-
 // False if nothing should be recorded. While the process forks, an origin without the GIL stays unknown.
 static bool find_origin(bool has_gil, Origin *origin) {
     if (!has_gil && !gate_enter()) return true;
     // Once the last book has closed, nobody watches code objects any more, and the interpreter may be going.
-    bool wanted = __atomic_load_n(&finest_stride, __ATOMIC_SEQ_CST) != STRIDE_OFF && origin_here(origin);
+    bool wanted = __atomic_load_n(&finest_stride, __ATOMIC_SEQ_CST) != STRIDE_OFF && origin_here(has_gil, origin);
     if (!has_gil) gate_leave();
     return wanted;
 }
 
 void intake_allocated(Sieve *sieve, const Allocation *allocation) {
-    int64_t weight = (int64_t)allocation->requested;
-    if (sieve) weight = sieve_weigh(sieve, allocation->requested, weight);
-    int error = errno;
+    int64_t size = (int64_t)allocation->requested, weight = sieve ? sieve_weigh(sieve, (size_t)size, size) : size;
+    int error = *own_errno();
     Origin origin = {0};
     memory_thread.within = ENTERED;
     if (!memory_thread.locked && find_origin(sieve == &gil_sieve, &origin) && memory_lock()) {
         // A block that is still known there was freed where no hook could see it.
-        release((uintptr_t)allocation->address, false);
-        Amount amount;
-        BUFFER_EACH(Book *, book, &books)
-            if (book_hears(*book, origin.run) && weigh_for(*book, allocation, weight, sieve, &amount))
-                enter_in(*book, allocation, &origin, &amount);
+        blocks_release((uintptr_t)allocation->address, false);
+        BUFFER_EACH(Book *, book, &books) {
+            if (!book_hears(*book, origin.run)) continue;
+            if (!sieve || (weight == size && size >= (*book)->sieve.stride)) {
+                enter_in(*book, allocation, &origin, &(Amount){size, (int64_t)allocation->in_use, 1});
+            } else {
+                Amount amount = estimate_for(*book, allocation, weight);
+                if (amount.estimated) enter_in(*book, allocation, &origin, &amount);
+            }
+        }
         memory_unlock();
     }
     memory_thread.within = OUTSIDE;
-    errno = error;
+    *memory_thread.error = error;
 }
 
 void intake_release(uintptr_t address) {
     if (!address || !memory_lock()) return;
-    int error = errno;
-    release(address, true);
-    errno = error;
+    int error = *own_errno();
+    blocks_release(address, true);
+    *memory_thread.error = error;
     memory_unlock();
 }
 

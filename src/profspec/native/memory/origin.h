@@ -10,4 +10,4 @@ typedef struct {
 } Origin;
 
 // False if it is profspec itself. Without the GIL, call it inside the gate.
-bool origin_here(Origin *origin);
+bool origin_here(bool has_gil, Origin *origin);

@@ -17,11 +17,13 @@ static bool pooled;
 // A thread without the GIL may still be inside the last session's hook when the next one fills in `beneath`.
 #define CALL(real, function, ...) RACY((real)->function)(RACY((real)->ctx), __VA_ARGS__)
 
-static void cover_tracemalloc(void);
+// In exact mode every block takes these paths. With their callees inlined, its figures stay in registers.
+#define ONE_PIECE __attribute__((flatten, noinline))
+
+static __attribute__((noinline)) void cover_tracemalloc(void);
 
 // `from_malloc` is what `within` had become. `had` is the block's size before a realloc that left it in place, or 0.
-static __attribute__((noinline)) void caught(int layer, Sieve *sieve, void *block, size_t size, uintptr_t from_malloc,
-                                             int64_t had) {
+static ONE_PIECE void caught(int layer, Sieve *sieve, void *block, size_t size, uintptr_t from_malloc, int64_t had) {
     Allocation allocation = {block, size, size, MALLOC, false};
     if (from_malloc != ENTERED && (uintptr_t)block - from_malloc <= DEBUG_HEADER_BYTES) {
         allocation.in_use = malloc_size_of((void *)from_malloc);
@@ -68,7 +70,7 @@ static inline void *hooked_realloc(int layer, int domain, void *old, size_t size
     return allocated(layer, domain, block, size, block == old ? resize.in_use : 0);
 }
 
-static __attribute__((noinline)) void free_known(const PyMemAllocatorEx *real, void *block) {
+static ONE_PIECE void free_known(const PyMemAllocatorEx *real, void *block) {
     intake_release((uintptr_t)block);
     CALL(real, free, block);
 }

@@ -32,15 +32,17 @@ static void put_sites(Buffer *rows, Book *book) {
     for (Site *site; (site = book->changed); site_release(site)) {
         const Account *account = site->account;
         const Changes *changes = &site->changes;
-        int64_t row[] = {site->name.stack, changes->allocated, changes->freed, changes->allocations, changes->frees,
-                         changes->padding, changes->estimated, changes->untouched, account->peaks,
-                         site->peak == account->peaks ? changes->since_peak : 0, allocator_names[site->name.allocator],
-                         site->name.native, site->name.op_name, site->live, account->run};
+        int64_t row[] = {stack_of_site(site->name), changes->allocated, changes->freed, changes->allocations,
+                         changes->frees, changes->padding, changes->estimated, changes->untouched, account->peaks,
+                         site->peak == account->peaks ? site->live - site->at_peak : 0,
+                         allocator_names[allocator_of_site(site->name)], site_is_native(site->name),
+                         op_of_site(site->name), site->live, account->run};
         _Static_assert(sizeof row == SITE_ROW_BYTES, "the backlog is counted in rows of this size");
         put(rows, account->run ? &RUN_SITE : &SITE, row);
         book->changed = site->next_changed;
         site->changed = false;
         site->changes = (Changes){0};
+        site->at_peak = site->live;
     }
     book->changed_count = 0;
 }

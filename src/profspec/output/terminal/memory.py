@@ -74,9 +74,8 @@ def _overview(memory: Row, run: str | None) -> Iterator[Line]:
     if process := peaks("held", "resident"):
         table = memory.get("profiler_bytes", 0)
         large = table > memory.get("peak_resident_bytes", 0) / 50
-        yield Line(
-            f"  peak of the whole process: {process}" + (f" ({size(table)} is profspec's)" if large else "")
-        )
+        ours = f" (at least {size(table)} is profspec's)" if large else ""
+        yield Line(f"  peak of the whole process: {process}{ours}")
     untouched = f"; {size(memory['untouched_bytes'])} was never touched" if _is_untouched(memory) else ""
     yield Line(
         f"  {size(memory['allocated_bytes'])} allocated in {counted(memory['allocations'], 'block')}; "
