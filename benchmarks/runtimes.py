@@ -163,4 +163,4 @@ def main() -> None:
         onnx_runtime(width=16, inferences=100)
         pytorch()
         iree(products=200, rounds=7)  # What this adds is the launcher's fixed cost.
-        iree(products=4000, rounds=5)
+        iree(products=1000, rounds=3)

@@ -70,10 +70,26 @@ static bool read_head(Line *line, Event *event) {
     return true;
 }
 
+// Tries sixteen places at once, by two of the key's letters. The C library's search prepares a table at each call.
+static inline const char *find_key(Line line, Text key) {
+    typedef char Sixteen __attribute__((vector_size(16), aligned(1), may_alias));
+    enum { ONE = 1, OTHER = 7 };
+    for (; (size_t)(line.end - line.at) >= key.length + sizeof(Sixteen); line.at += sizeof(Sixteen)) {
+        Sixteen alike = (Sixteen)((*(const Sixteen *)(line.at + ONE) == key.bytes[ONE]) &
+                                  (*(const Sixteen *)(line.at + OTHER) == key.bytes[OTHER]));
+        uint64_t halves[2];
+        memcpy(halves, &alike, sizeof halves);
+        if (!(halves[0] | halves[1])) continue;
+        for (size_t at = 0; at < sizeof alike; at++)
+            if (alike[at] && !memcmp(line.at + at, key.bytes, key.length)) return line.at + at;
+    }
+    return memmem(line.at, (size_t)(line.end - line.at), key.bytes, key.length);
+}
+
 // Arguments come in any order, and most are not wanted: searching for a key beats reading each in turn.
-static bool find_argument(Line line, Text key, const char *closing, Text *value) {
-    const char *found = strstr(line.at, key.bytes);
-    if (!found || found >= line.end) return false;
+static inline bool find_argument(Line line, Text key, const char *closing, Text *value) {
+    const char *found = find_key(line, key);
+    if (!found) return false;
     const char *first = found + key.length - 1;  // The key ends with its value's first character.
     const char *last = first[0] == '[' && first[1] == ']' ? first : strstr(first + 1, closing);
     if (!last || last >= line.end) return false;
