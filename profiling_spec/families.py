@@ -78,10 +78,6 @@ def family_names(mask: int) -> tuple[str, ...]:
     return tuple(name for name, family in FAMILY_BY_NAME.items() if int(mask) & int(family))
 
 
-def flag_names(mask: int) -> tuple[str, ...]:
-    return tuple(name for name, flag in FLAG_BY_NAME.items() if int(mask) & flag.value)
-
-
 def family_named(name: str) -> DataFamily:
     """The family with this name, in any accepted spelling. Raises `InvalidProfileError` if there is none."""
     try:
