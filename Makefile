@@ -78,7 +78,10 @@ lint: install $(VENV)/.group-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-bench: install $(VENV)/.group-test $(VENV)/.group-bench $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes $(VENV)/.group-test-device opencl
+# profspec is installed as its peers are, from a wheel: an editable install's import hook slows every start.
+bench: $(addprefix $(VENV)/.group-,test bench test-ml test-runtimes test-device) opencl
+	@rm -f $(VENV)/.installed
+	$(INSTALL) .
 	benchmarks/provide-python-315 $(VENV)/python-315
 	PEERS_PYTHON_315=$(abspath $(VENV))/python-315/bin/python $(BIN)/python benchmarks/run.py
 
