@@ -183,6 +183,29 @@ def test_a_block_that_awaits_holds_only_its_own_runs_operators():
     assert freed == {f"block {size}": size * 2 * size * size * 4 for size in (2, 4)}
 
 
+def test_a_block_outside_any_run_holds_only_its_own_tasks_operators():
+    async def background():
+        with torch.profiler.record_function("background"):
+            await asyncio.sleep(0)
+            multiply(2)
+
+    async def serve():
+        multiply(3)
+        with profspec.run("request"):
+            multiply(4)
+
+    async def main():
+        await asyncio.gather(background(), serve())
+
+    with captured() as bundle, torch.profiler.record_function("loop"):
+        asyncio.run(main())
+    ops = {op.id: op for op in bundle().records("op")}
+    inside = {
+        op.attributes["inputs"][0][0]: ops[op.parent].name for op in ops.values() if op.name == "aten::mm"
+    }
+    assert inside == {2: "background", 3: "loop", 4: "loop"}
+
+
 def test_nested_runs_with_profiles_of_their_own_each_get_all_that_is_inside_them():
     with profspec.run("outer", profile=profile()) as outer:
         multiply(2)

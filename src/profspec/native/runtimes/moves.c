@@ -33,7 +33,8 @@ static void tell(const char *method, const Place *to, bool parting) {
     PyObject *handle = to && to->run ? RunHandleType.tp_alloc(&RunHandleType, 0) : Py_NewRef(Py_None);
     if (handle && handle != Py_None) ((RunHandle *)handle)->run = run_retain(to->run);
     int in_item = to && to->strand->queue_ordinal >= 0;
-    if (handle && to) result = PyObject_CallMethod(told, method, "Oii", handle, in_item, parting);
+    long long task = to ? to->strand->task : 0;
+    if (handle && to) result = PyObject_CallMethod(told, method, "OLii", handle, task, in_item, parting);
     else if (handle) result = PyObject_CallMethod(told, method, NULL);
     if (!result && !PyErr_ExceptionMatches(PyExc_MemoryError)) postpone_error();
     Py_XDECREF(result);

@@ -36,10 +36,12 @@ class Stretch:
     times: list[int]
     runs: list[RunHandle | None]
     """Whom the thread worked for, from each of `times` on."""
+    tasks: list[int]
+    """In which task, or 0."""
 
 
 class _Open:
-    __slots__ = ("allocated", "attributes", "freed", "handle", "id", "name", "parent", "run", "start")
+    __slots__ = ("allocated", "attributes", "freed", "handle", "id", "name", "parent", "run", "start", "task")
     allocated: int
     attributes: str
     freed: int
@@ -50,6 +52,7 @@ class _Open:
     parent: int
     run: RunHandle | None
     start: int
+    task: int
 
 
 class Listener:
@@ -78,19 +81,21 @@ class Listener:
         first, lane = events[0], (stretch.thread, events[0].thread_id())
         origin, elapsed = round(first.start_us() * 1000) - stretch.wall_clock_lead, first.cpu_elapsed_us
         nest, native, write = self._open[lane], self._native, _native.write_node
-        run, heard, until = None, False, -math.inf
+        run, task, heard, until = None, 0, False, -math.inf
         for event, kind in zip(events, map(type(first).kind, events), strict=True):
             if kind == "push":
                 start = origin + round(elapsed(event) * 1000)
                 if start >= until:
-                    run, heard, until = self._owner(stretch, start)
+                    run, task, heard, until = self._owner(stretch, start)
                 if not heard:
                     continue
                 op = _Open()
                 op.name = name = event.name()
-                op.handle, op.start, op.run = event.handle(), start, run
+                op.handle, op.start, op.run, op.task = event.handle(), start, run, task
                 op.allocated = op.freed = 0
-                above = nest[-1] if nest and nest[-1].run is run else _innermost(nest, run)
+                above = nest[-1] if nest else None
+                if above and (above.run is not run or above.task != task):
+                    above = _innermost(nest, run, task)
                 op.id = op.parent = above.id if above else 0
                 if self._selects(name):
                     op.id = next(node_ids)
@@ -125,18 +130,19 @@ class Listener:
                     )
             elif kind == "memory_alloc" and self.wants_memory:
                 if (time := origin + round(elapsed(event) * 1000)) >= until:
-                    run, heard, until = self._owner(stretch, time)
-                self._note_block(event, _innermost(nest, run), lane)
+                    run, task, heard, until = self._owner(stretch, time)
+                self._note_block(event, _innermost(nest, run, task), lane)
         if not nest:
             del self._open[lane]
 
-    def _owner(self, stretch: Stretch, time: int) -> tuple[RunHandle | None, bool, float]:
-        """The run that the thread worked for then, whether this session keeps that work, and until when both hold."""
+    def _owner(self, stretch: Stretch, time: int) -> tuple[RunHandle | None, int, bool, float]:
+        """The thread's run and task then, whether this session keeps that work, and until when all that holds."""
         if time < self._native.began:
-            return None, False, self._native.began
+            return None, 0, False, self._native.began
         following = max(1, bisect.bisect(stretch.times, time))
         run = stretch.runs[following - 1]
-        return run, self.hears(run), stretch.times[following] if following < len(stretch.times) else math.inf
+        until = stretch.times[following] if following < len(stretch.times) else math.inf
+        return run, stretch.tasks[following - 1], self.hears(run), until
 
     def _judge(self, name: str) -> bool:
         matches = self._wants_nodes and self._context.assignment.options.capture_filter.matches(name)
@@ -192,10 +198,10 @@ class Listener:
         self._leave(self, forked=True)
 
 
-def _innermost(nest: list[_Open], run: RunHandle | None) -> _Open | None:
-    """Another run's task may have left a `record_function` block open on this thread while it awaits."""
+def _innermost(nest: list[_Open], run: RunHandle | None, task: int) -> _Open | None:
+    """Another task may have left a `record_function` block open on this thread while it awaits."""
     for op in reversed(nest):
-        if op.run is None or _native.run_is_within(run, op.run):
+        if op.task in (0, task) if op.run is None else _native.run_is_within(run, op.run):
             return op
     return None
 

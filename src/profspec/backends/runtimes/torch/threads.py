@@ -34,6 +34,7 @@ class _Thread:
     def __init__(self) -> None:
         self.id = threading.get_native_id()
         self.run: RunHandle | None = None
+        self.task = 0
         self.in_item = False
         self.followed_by: set[Listener] = set()
         """The sessions that it is recorded for even outside runs and work items."""
@@ -41,6 +42,7 @@ class _Thread:
         """None while its profiler is off."""
         self.times: list[int] = []
         self.runs: list[RunHandle | None] = []
+        self.tasks: list[int] = []
 
 
 class _Threads:
@@ -72,7 +74,7 @@ class _Threads:
         is_first, self._yielded = not self._listeners, False
         self._listeners += (listener,)
         thread.followed_by.add(listener)
-        thread.run = context.current_run()
+        thread.run, thread.task = context.current_run(), _native.current_task()
         if is_first:
             self._seen = set()
             self._patches.when_imported("torch", self._install)
@@ -91,9 +93,10 @@ class _Threads:
             real = getattr(threading.Thread, name)
             self._patches.replace(threading.Thread, name, _native.stand_in_around(real, before))
         _native.watch_moves(self)
-        self._here().run = _native.current_run()  # The import may be inside one.
+        thread = self._here()
+        thread.run, thread.task = _native.current_run(), _native.current_task()  # The import may be in one.
         with self._guarded():
-            self._switch(self._here())
+            self._switch(thread)
 
     def _leave(self, listener: Listener, forked: bool) -> None:
         here = self._here()
@@ -140,11 +143,11 @@ class _Threads:
 
     # These three are called by native/runtimes/moves.c.
 
-    def moved(self, run: RunHandle | None, in_item: bool, parting: bool) -> None:
+    def moved(self, run: RunHandle | None, task: int, in_item: bool, parting: bool) -> None:
         """With `parting`, whoever waits for this thread's work must find its operators handed over."""
         with self._guarded():
             thread = self._here()
-            thread.run, thread.in_item = run, in_item
+            thread.run, thread.task, thread.in_item = run, task, in_item
             self._switch(thread, afresh=parting or len(thread.times) > _MOST_MOVES)
             if self._waiting_events > _MOST_WAITING_EVENTS:
                 self._convert()
@@ -172,7 +175,7 @@ class _Threads:
 
     def _thread_ends(self, arguments: list[Any], keywords: dict[str, Any]) -> None:
         self._here().followed_by.clear()
-        self.moved(None, False, True)
+        self.moved(None, 0, False, True)
 
     def _give_way(self, arguments: list[Any], keywords: dict[str, Any]) -> None:
         self._yielded = True
@@ -209,6 +212,7 @@ class _Threads:
         if thread.with_memory is not None:
             thread.times.append(time.monotonic_ns())
             thread.runs.append(thread.run)
+            thread.tasks.append(thread.task)
 
     def _switch_on(self, thread: _Thread, with_memory: bool) -> None:
         profiler = self._torch._C._profiler
@@ -227,13 +231,13 @@ class _Threads:
         self._seen.add(thread.id)
 
     def _switch_off(self, thread: _Thread) -> None:
-        times, runs = thread.times, thread.runs
-        thread.with_memory, thread.times, thread.runs = None, [], []
+        moves = thread.times, thread.runs, thread.tasks
+        thread.with_memory, thread.times, thread.runs, thread.tasks = None, [], [], []
         try:
             lists = self._torch.autograd._disable_profiler_legacy()
             if self._listeners and (count := sum(map(len, lists))) > 2:  # It marks its own start and stop.
                 self._waiting_events += count
-                self._stretches.append(Stretch(thread.id, lists, wall_clock_lead(), times, runs))
+                self._stretches.append(Stretch(thread.id, lists, wall_clock_lead(), *moves))
         finally:
             self._recording.discard(thread)
 
