@@ -3,13 +3,15 @@
 import os
 import pty
 import sys
+import sysconfig
+import venv
 
 import pytest
 
 import profspec
 
 SURROUNDINGS = """
-    import os, pickle, signal, sys, __main__
+    import gc, os, pickle, signal, sys, __main__
 
     class Point: ...
 
@@ -22,7 +24,7 @@ SURROUNDINGS = """
     print(signal.pthread_sigmask(signal.SIG_BLOCK, []), [signal.getsignal(n) for n in range(1, 32)])
     print("sitecustomize" in sys.modules, sys.gettrace(), sys.getprofile(), sys.getrecursionlimit())
     print([name for name in ("attr", "yaml", "jsonschema", "structlog", "rich") if name in sys.modules])
-    print(__import__("gc").isenabled(), __import__("gc").get_threshold())
+    print(gc.isenabled(), gc.get_threshold())
 """
 
 
@@ -103,6 +105,15 @@ def test_its_own_modules_win_over_those_that_profspec_uses(lab, program):
 
 
 @pytest.mark.usefixtures("each_profile")
+def test_what_was_frozen_before_the_capture_stays_frozen(lab):
+    venv.create(lab.folder / "frozen", symlinks=True)
+    packages = next(lab.folder.glob("frozen/lib/python*/site-packages"))
+    ours = sysconfig.get_path("purelib")
+    (packages / "freeze.pth").write_text(f"import gc, site; site.addsitedir({ours!r}); gc.freeze()")
+    done = lab.run("--", "frozen/bin/python", "-c", "import gc; print(gc.get_freeze_count() > 1000)")
+    assert (done.returncode, done.stdout) == (0, "True\n")
+
+
 def test_blocking_calls_are_never_interrupted(lab):
     lab.write("""
         import ctypes, time

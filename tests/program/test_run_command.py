@@ -132,6 +132,12 @@ def test_a_command_to_which_nothing_attached_fails_by_name(lab, command, status)
     assert not lab.bundle.exists()
 
 
+def test_a_command_needs_nothing_of_the_launcher_s_installation(lab):
+    lab.write(MARKS)
+    done = lab.run("--", "sh", "-c", f'find "${{PYTHONPATH%%:*}}" -type l; "{sys.executable}" app.py')
+    assert (done.returncode, done.stdout) == (0, "ran\n")
+
+
 def test_a_python_without_profspec_runs_and_is_named(lab):
     venv.create(lab.folder / "bare", symlinks=True)
     done = lab.run("--", "bare/bin/python", "-c", "print('ran')", env={"PYTHONPATH": None})

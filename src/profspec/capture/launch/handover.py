@@ -62,12 +62,12 @@ class Handover:
 
 
 @contextlib.contextmanager
-def hand_over(orders: Orders) -> Iterator[Handover]:
+def hand_over(orders: Orders, to_this_python: bool) -> Iterator[Handover]:
     with contextlib.ExitStack() as undo:
         try:
             folder = _private_folder(os.path.dirname(orders.output))
             undo.callback(_remove, folder)
-            os.symlink(_STARTUP, os.path.join(folder, "sitecustomize"))
+            _place_startup(os.path.join(folder, "sitecustomize"), to_this_python)
             with open(os.path.join(folder, _ORDERS), "wb") as file:
                 file.write(json.dumps(as_dict(orders)).encode())
             os.mkfifo(os.path.join(folder, _MESSAGES), 0o600)
@@ -76,6 +76,16 @@ def hand_over(orders: Orders) -> Iterator[Handover]:
         except OSError as error:
             raise OutputError(f"cannot make a temporary folder: {error.strerror}; set TMPDIR") from None
         yield Handover(folder, pipe)
+
+
+def _place_startup(package: str, for_this_python: bool) -> None:
+    """A link brings the cached bytecode along. Any other command may run where it cannot follow one."""
+    if for_this_python:
+        os.symlink(_STARTUP, package)
+        return
+    os.mkdir(package)
+    with open(f"{_STARTUP}/__init__.py", "rb") as source, open(f"{package}/__init__.py", "wb") as copy:
+        copy.write(source.read())
 
 
 def _remove(folder: str) -> None:

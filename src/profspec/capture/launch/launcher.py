@@ -40,7 +40,7 @@ def launch(
     require_extension(options.name)
     check_output(output, overwrite)
     orders = Orders(options.to_json(), output, overwrite, "PYTHONPATH" in program.environment)
-    with signals_held() as mask, hand_over(orders) as handover:
+    with signals_held() as mask, hand_over(orders, program.is_this_python) as handover:
         collection = _collection(plan, program, handover.folder, output, overwrite) if plan else None
         prepared = collection.program if collection else program
         environment = prepared.environment

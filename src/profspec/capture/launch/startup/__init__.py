@@ -1,6 +1,5 @@
-"""Linked into the hand-over folder as `sitecustomize`, which Python imports before the program.
+"""The hand-over folder's package `sitecustomize`, which Python imports before the program.
 
-As a package it brings its cached bytecode along.
 Any Python that the command starts runs this, so it keeps to syntax and modules that all of them have.
 """
 
@@ -22,7 +21,7 @@ if __name__ == "sitecustomize":
 
             attach(folder, modules_before)
         finally:
-            if hasattr(gc, "freeze"):
+            if hasattr(gc, "freeze") and not gc.get_freeze_count():
                 # This makes them all old, or the program's first collection would be of our objects.
                 gc.freeze()
                 gc.unfreeze()
