@@ -7,22 +7,29 @@ without it, and still pass for its own: `attrs.evolve`, `attrs.asdict` and `attr
 from collections.abc import Callable
 from operator import attrgetter
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 __all__ = ["MISSING", "as_dict", "defaults", "evolve", "field", "frozen", "plentiful"]
 
-MISSING: Any = object()
+
+class _Missing:
+    def __repr__(self) -> str:
+        return "MISSING"
+
+
+MISSING: Any = _Missing()
 
 
 class _Field:
     """Takes the arguments of `attrs.field` that profspec uses."""
 
-    __slots__ = ("arguments", "converter", "given_default", "make_default", "name", "parameter")
+    __slots__ = ("arguments", "converter", "factory", "given_default", "make_default", "name", "parameter")
 
     def __init__(
         self, *, default: Any = MISSING, factory: Callable[[], Any] | None = None, **rest: Any
     ) -> None:
         self.name = self.parameter = ""
+        self.factory = factory
         self.given_default, self.converter, self.arguments = default, rest.get("converter"), rest
         self.make_default: Callable[[Any], Any] | None = (lambda _: factory()) if factory else None
 
@@ -78,6 +85,8 @@ def _frozen(draft: type | None = None, *, kw_only: bool = False) -> Any:
         "_hashed": attrgetter("__class__", *(each.name for each in compared if each.has("hash"))),
         "__init__": _OnFirstUse(_initializer),
         "__attrs_attrs__": _OnFirstUse(_attributes),
+        "__setattr__": _OnFirstUse(lambda _: _frozen_by_attrs().__setattr__),
+        "__delattr__": _OnFirstUse(lambda _: _frozen_by_attrs().__delattr__),
     }
     return type(draft.__name__, draft.__bases__, _METHODS | made | body)
 
@@ -99,6 +108,9 @@ def _initializer(cls: Any) -> Callable[..., None]:
     initializer.__qualname__, initializer.__module__ = f"{cls.__qualname__}.__init__", cls.__module__
     initializer.__defaults__ = tuple(each.given_default for each in positional if each.is_optional)
     initializer.__kwdefaults__ = {each.parameter: each.given_default for each in keywords if each.is_optional}
+    types = _types(cls)
+    initializer.__annotations__ = {each.parameter: types[each.name] for each in given if not each.converter}
+    initializer.__annotations__["return"] = None
     return initializer
 
 
@@ -127,7 +139,7 @@ def _compiled_initializer(cls: Any) -> Callable[..., None]:
     # Given text, `exec` would make the interpreter forget that it is exiting for a KeyboardInterrupt.
     exec(compile(source, f"<{cls.__name__}>", "exec"), scope)
     compiled: Callable[..., None] = scope["__init__"]
-    compiled.__defaults__ = initializer.__defaults__
+    compiled.__defaults__, compiled.__annotations__ = initializer.__defaults__, initializer.__annotations__
     compiled.__qualname__, compiled.__module__ = initializer.__qualname__, cls.__module__
     return compiled
 
@@ -139,15 +151,20 @@ def plentiful(cls: Any) -> Any:
     return cls
 
 
+def _types(cls: Any) -> dict[str, Any]:
+    return {name: kind for base in cls.__mro__[-2::-1] for name, kind in base.__annotations__.items()}
+
+
 def _attributes(cls: Any) -> Any:
     """The fields as attrs describes them. Only its own functions ask, so it is loaded by then."""
     import attrs
 
-    types = {name: kind for base in cls.__mro__[-2::-1] for name, kind in base.__annotations__.items()}
-    described = {}
+    types, described = _types(cls), {}
     for each in cls._value_fields:
         default = attrs.NOTHING if each.given_default is MISSING else each.given_default
-        if each.make_default:
+        if each.factory:
+            default = attrs.Factory(each.factory)
+        elif each.make_default:
             default = attrs.Factory(each.make_default, takes_self=True)
         described[each.name] = attrs.field(default=default, type=types[each.name], **each.arguments)
     return attrs.fields(attrs.make_class(cls.__name__, described, init=False, repr=False, eq=False))
@@ -186,10 +203,11 @@ def _restore(self: Any, state: dict[str, Any]) -> None:
         object.__setattr__(self, name, value)
 
 
-def _refuse(self: Any, *change: object) -> NoReturn:
-    from attrs.exceptions import FrozenInstanceError
+def _frozen_by_attrs() -> Any:
+    """attrs knows a frozen base class by the very function that refuses its changes."""
+    import attrs
 
-    raise FrozenInstanceError
+    return attrs.make_class("Frozen", {}, frozen=True)
 
 
 _METHODS = {
@@ -199,8 +217,6 @@ _METHODS = {
     "__getstate__": as_dict,
     "__setstate__": _restore,
     "__replace__": _evolve,
-    "__setattr__": _refuse,
-    "__delattr__": _refuse,
 }
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 import copy
 import inspect
 import pickle
+import typing
 import weakref
 
 import attrs
@@ -76,7 +77,8 @@ def test_the_class_describes_itself_as_attrs_would():
             (f.name, f.alias, f.type, f.init, f.eq, f.hash, f.repr, f.kw_only) for f in attrs.fields(cls)
         ]
         parameters = [(each.name, each.kind) for each in inspect.signature(cls).parameters.values()]
-        return fields, parameters, cls.__match_args__, hasattr(cls(1), "__dict__")
+        hints, notes = typing.get_type_hints(cls.__init__), attrs.fields(cls).notes.default.factory()
+        return fields, parameters, hints, notes, cls.__match_args__, hasattr(cls(1), "__dict__")
 
     assert described(OURS) == described(THEIRS)
 
@@ -90,8 +92,14 @@ def test_options_are_frozen_and_survive_copying():
         del options.name
 
 
-def test_attrs_can_extend_a_value():
-    @attrs.frozen
+@pytest.mark.parametrize("extend", [attrs.frozen, attrs.define])
+def test_attrs_can_extend_a_value(extend):
+    fresh = parcel_class(values)
+    assert (
+        extend(type("Wide", (fresh,), {"__annotations__": {"depth": int}, "depth": 0}))(3, depth=2).area == 9
+    )
+
+    @extend
     class Graded(Problem):
         grade: int = 0
 
