@@ -310,3 +310,17 @@ def test_the_native_encoder_round_trips_through_the_reader(stretches):
             recorder.write(CounterRange(1, "c", value, start=value // 2**20, wall_ns=abs(value)))
     read = list(profspec.Bundle(sink.data).records("counter_range"))
     assert [(row.value, row.start, row.wall_ns) for row in read] == [(v, v // 2**20, abs(v)) for v in values]
+
+
+def test_a_file_sink_writes_to_its_path_attribute(tmp_path):
+    class Own(profspec.FileSink):
+        path = None
+
+    for sink in (profspec.FileSink(tmp_path / "unused"), Own(tmp_path / "unused")):
+        assert vars(sink)["path"] == tmp_path / "unused"
+        sink.path = tmp_path / type(sink).__name__
+        with profspec.Session(ONLY_OPS, sink=sink) as session, profspec.op("work"):
+            pass
+        assert session.path == sink.path
+        assert [op.name for op in profspec.open(sink.path).records("op")] == ["work"]
+    assert not (tmp_path / "unused").exists()

@@ -3,36 +3,23 @@
 import contextlib
 import os
 import stat
-from typing import TYPE_CHECKING
 
 from profiling_spec.errors import OutputError
 from profiling_spec.sink import SessionInfo, SessionStatus
 from profspec.bundle.output_file import absolute, check_output, create_output
 
-if TYPE_CHECKING:
-    from pathlib import Path
 
-
-class FileSink:
-    """Writes a bundle to a file that only its owner can read. An existing file is kept unless `overwrite` is true.
-
-    The file is not touched until the first chunk, so a session that is refused leaves it as it was.
-    """
+class NewFileSink:
+    """`FileSink` without its `path`, so that a program is spared the import of pathlib."""
 
     def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        self._file = absolute(os.fspath(path))
+        self._name = absolute(os.fspath(path))
         self._overwrite = overwrite
         self._created = False
 
     @property
-    def path(self) -> "Path":
-        from pathlib import Path  # A program that never asks is spared the import.
-
-        return Path(self._file)
-
-    @path.setter
-    def path(self, path: "Path") -> None:
-        self._file = absolute(os.fspath(path))
+    def _file(self) -> str:
+        return self._name
 
     def begin_session(self, info: SessionInfo) -> None:
         with contextlib.suppress(OSError, ValueError):
@@ -61,6 +48,23 @@ class FileSink:
         with contextlib.suppress(OSError):
             if stat.S_ISREG(os.lstat(self._file).st_mode):
                 os.unlink(self._file)
+
+
+class FileSink(NewFileSink):
+    """Writes a bundle to a file that only its owner can read. An existing file is kept unless `overwrite` is true.
+
+    The file is not touched until the first chunk, so a session that is refused leaves it as it was.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        from pathlib import Path
+
+        super().__init__(path, overwrite=overwrite)
+        self.path = Path(path).absolute()
+
+    @property
+    def _file(self) -> str:
+        return os.fspath(self.path)
 
 
 class SharedFileSink:

@@ -9,7 +9,7 @@ from profiling_spec.errors import Problem, UnsupportedSelectionError
 from profiling_spec.options import ProfileOptions
 from profiling_spec.sink import Sink
 from profspec.bundle.format import CHUNK_HEADER_SIZE, file_header
-from profspec.bundle.sinks import FileSink, MemorySink, SharedFileSink
+from profspec.bundle.sinks import FileSink, MemorySink, NewFileSink, SharedFileSink
 from profspec.native import _native
 
 # The sink may need a lock that the forking thread holds, as logging's is held across every fork.
@@ -24,7 +24,8 @@ class Delivery:
 
     def __init__(self, recorder: _native.Recorder, sink: Sink) -> None:
         self._recorder, self._sink = recorder, sink
-        self.path = sink._file if type(sink) is FileSink or type(sink) is SharedFileSink else None
+        is_plain_file = type(sink) in (FileSink, NewFileSink, SharedFileSink)
+        self.path: str | None = sink._file if is_plain_file else None  # type: ignore[attr-defined]
         self.from_children: Callable[[], bytes] = bytes
         """Gives the chunks that children have sent, when they have no file to append to."""
         self._path = os.fsencode(self.path) if self.path else None
@@ -39,7 +40,7 @@ class Delivery:
             self._recorder.serve(self._path, self._pumped, watch_signals)
             self.resume()
         except BaseException:
-            if isinstance(self._sink, FileSink):
+            if isinstance(self._sink, NewFileSink):
                 self._sink._remove()
             raise
 

@@ -7,7 +7,7 @@ import os
 from profiling_spec.loading import ProfileSource, resolve
 from profiling_spec.options import Runs
 from profspec.bundle.output_file import unique_output
-from profspec.bundle.sinks import FileSink, MemorySink
+from profspec.bundle.sinks import MemorySink, NewFileSink
 from profspec.capture.plan import Plan
 from profspec.capture.session import plan_capture
 
@@ -37,7 +37,7 @@ class ProfiledRun:
         from profspec.capture.live import LiveCapture
 
         self._slower_than = plan.options.runs.slower_than_ns
-        self._sink = MemorySink() if prefix is None else FileSink(unique_output(prefix), overwrite=True)
+        self._sink = MemorySink() if prefix is None else NewFileSink(unique_output(prefix), overwrite=True)
         self.result: str | bytes | None = None
         """The bundle, once the run has ended, if it was kept."""
         try:
@@ -61,9 +61,9 @@ class ProfiledRun:
             if discarded or wall_ns < self._slower_than:
                 self._drop()
             else:
-                self.result = self._sink._file if isinstance(self._sink, FileSink) else self._sink.data
+                self.result = self._sink._file if isinstance(self._sink, NewFileSink) else self._sink.data
 
     def _drop(self) -> None:
-        if isinstance(self._sink, FileSink):
+        if isinstance(self._sink, NewFileSink):
             with contextlib.suppress(OSError):
                 os.unlink(self._sink._file)

@@ -9,7 +9,7 @@ from profiling_spec.loading import ProfileSource, capture_disabled, resolve
 from profiling_spec.options import ProfileOptions
 from profiling_spec.sink import Sink
 from profspec.bundle.output_file import output_path
-from profspec.bundle.sinks import FileSink
+from profspec.bundle.sinks import NewFileSink
 from profspec.capture.interpreter import require_extension
 from profspec.capture.plan import Plan, make_plan
 
@@ -60,7 +60,7 @@ class Session:
         self._options = resolve(options)
         self._output, self._sink, self._overwrite = output, sink, overwrite
         self._whole_program = _whole_program
-        self._written: FileSink | None = None
+        self._written: NewFileSink | None = None
         self._live: LiveCapture | None = None
 
     @property
@@ -70,7 +70,9 @@ class Session:
     @property
     def path(self) -> "Path | None":
         """The bundle's file, once the session has begun. None if it writes none."""
-        return self._written.path if self._written else None
+        from pathlib import Path  # A program that never asks is spared the import.
+
+        return Path(self._written._file) if self._written else None
 
     def begin(self) -> Self:
         """Capture exactly what the options select, or raise and leave nothing behind."""
@@ -85,14 +87,14 @@ class Session:
         self._live = LiveCapture(
             plan, sink, run=None, whole_program=self._whole_program, work_callbacks=self._work_callbacks
         )
-        self._written = sink if isinstance(sink, FileSink) else None
+        self._written = sink if isinstance(sink, NewFileSink) else None
         return self
 
-    def _file_sink(self) -> FileSink:
+    def _file_sink(self) -> NewFileSink:
         path = self._output
         if path is None:
             path = output_path(self._options.output.path, sys.argv[0] if sys.argv else "")
-        return FileSink(path, overwrite=self._overwrite)
+        return NewFileSink(path, overwrite=self._overwrite)
 
     def flush(self) -> None:
         """Write all that has been recorded so far."""

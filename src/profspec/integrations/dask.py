@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from profiling_spec.errors import Problem, ProfspecError, SessionStateError, UnsupportedSelectionError
 from profiling_spec.loading import ProfileSource
 from profspec.bundle.output_file import check_output, output_path
-from profspec.bundle.sinks import FileSink, SharedFileSink
+from profspec.bundle.sinks import NewFileSink, SharedFileSink
 from profspec.capture.session import Session, plan_capture
 
 try:
@@ -88,8 +88,8 @@ class ClusterSession(Session):
             raise
         return self
 
-    def _file_sink(self) -> FileSink:
-        return FileSink(self._file, overwrite=self._overwrite)
+    def _file_sink(self) -> NewFileSink:
+        return NewFileSink(self._file, overwrite=self._overwrite)
 
     def _own_problems(self, obstacle: str | None) -> list[Problem]:
         problems = [Problem("", obstacle, "upgrade profspec and distributed")] if obstacle else []
