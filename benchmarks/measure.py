@@ -5,13 +5,37 @@ pairs, and the median of the pairs' ratios is taken. An off/off control beside i
 """
 
 import contextlib
+import signal
 import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 
 Variant = Callable[[], AbstractContextManager[object]]
 CONTROL = "off/off control"
+WAKER = "a process that only wakes as often"
+
+
+@contextlib.contextmanager
+def waker(rate_hz: int) -> Iterator[Variant]:
+    """Gives a second control, for a sampler. Where virtual cores share a real one, waking one slows the other."""
+    source = f"import time\nprint(flush=True)\nwhile True: time.sleep({1 / rate_hz})"
+    with subprocess.Popen([sys.executable, "-c", source], stdout=subprocess.PIPE) as process:
+
+        @contextlib.contextmanager
+        def waking() -> Iterator[None]:
+            process.send_signal(signal.SIGCONT)
+            yield
+            process.send_signal(signal.SIGSTOP)
+
+        try:
+            process.stdout.readline()
+            process.send_signal(signal.SIGSTOP)
+            yield waking
+        finally:
+            process.kill()
 
 
 def seconds(

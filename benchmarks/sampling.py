@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from measure import Variant, paired_ratios, show
+from measure import WAKER, Variant, paired_ratios, show, waker
 from workloads import WORKLOADS, richards
 
 import profspec
@@ -37,10 +37,10 @@ def deep(levels: int, then: Callable[[], object]) -> object:
     return deep(levels - 1, then) if levels else then()
 
 
-async def among_suspended_tasks(count: int) -> dict[str, float]:
+async def among_suspended_tasks(count: int, variants: dict[str, Variant]) -> dict[str, float]:
     tasks = [asyncio.create_task(asyncio.sleep(3600)) for _ in range(count)]
     await asyncio.sleep(0)
-    ratios = paired_ratios(richards, {"1 kHz": sampling(1000)}, pairs=15)
+    ratios = paired_ratios(richards, variants, pairs=15)
     for task in tasks:
         task.cancel()
     return ratios
@@ -89,17 +89,23 @@ def py_spy_cost(seconds: int) -> float:
     return (record(seconds + 1) - record(1)) / seconds
 
 
-def main() -> None:
-    rates = {"1 kHz": sampling(1000), "10 kHz": sampling(10_000)}
+def slowdowns(one_khz: dict[str, Variant]) -> None:
+    rates = {**one_khz, "10 kHz": sampling(10_000)}
     for name, work in WORKLOADS.items():
         show(f"slowdown of {name}", paired_ratios(work, rates, pairs=41), {"1 kHz": 1.02, "10 kHz": 1.10})
 
-    one_khz, target = {"1 kHz": rates["1 kHz"]}, {"1 kHz": 1.05}
+    target = {"1 kHz": 1.05}
     with idle_threads(200):
         show("richards beside 200 idle threads", paired_ratios(richards, one_khz, pairs=15), target)
-    show("richards beside 10,000 suspended tasks", asyncio.run(among_suspended_tasks(10_000)), target)
+    among_tasks = asyncio.run(among_suspended_tasks(10_000, one_khz))
+    show("richards beside 10,000 suspended tasks", among_tasks, target)
     sys.setrecursionlimit(5000)
     show("richards 1,000 frames deep", paired_ratios(lambda: deep(1000, richards), one_khz, pairs=15), target)
+
+
+def main() -> None:
+    with waker(1000) as waking:
+        slowdowns({"1 kHz": sampling(1000), WAKER: waking})
 
     (ours, _, size), (_, taken, _), theirs = own_cost(60, 1000), own_cost(3, 10_000), py_spy_cost(5)
     costs = {"profspec, % of a core": ours * 100, "py-spy --nonblocking, % of a core": theirs * 100}
