@@ -14,34 +14,36 @@ BUILD_INPUTS := pyproject.toml CMakeLists.txt \
 # Without cached bytecode, every program that a test or benchmark starts would compile its imports again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test soak sanitize fuzz test-gpu chromium opencl lint bench package-check install clean
+.PHONY: demo test test-setup soak sanitize fuzz test-gpu chromium opencl lint bench package-check install clean
 .PRECIOUS: $(VENV)/.group-%
 
 demo: install
 	$(BIN)/profspec run --profile-config cpu_light -q -f -o demo.pspec examples/word_counts.py
 	$(BIN)/profspec report demo.pspec
 
-test: install $(VENV)/.group-$(TEST_GROUP) opencl
+test: test-setup
 	$(BIN)/python -m pytest -q -n 2 $(TESTS)
+
+test-setup: install $(VENV)/.group-$(TEST_GROUP) opencl
 
 # Large, so only for a run that includes their tests.
 ifneq ($(filter tests tests/ tests/exports%,$(TESTS)),)
-test: $(VENV)/.group-judges $(VENV)/judges/fetched
+test-setup: $(VENV)/.group-judges $(VENV)/judges/fetched
 endif
 ifneq ($(filter tests tests/ tests/html%,$(TESTS)),)
-test: $(VENV)/.group-test-html chromium
+test-setup: $(VENV)/.group-test-html chromium
 endif
 ifneq ($(filter tests tests/ tests/device%,$(TESTS)),)
-test: $(VENV)/.group-test-device
+test-setup: $(VENV)/.group-test-device
 endif
 ifneq ($(filter tests tests/ tests/processes% tests/hosts%,$(TESTS)),)
-test: $(VENV)/.group-test-ml
+test-setup: $(VENV)/.group-test-ml
 endif
 ifneq ($(filter tests tests/ tests/runtimes%,$(TESTS)),)
-test: $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes
+test-setup: $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes
 endif
 ifneq ($(filter tests tests/ tests/importing% tests/release%,$(TESTS)),)
-test: $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes $(VENV)/.group-judges
+test-setup: $(VENV)/.group-test-ml $(VENV)/.group-test-runtimes $(VENV)/.group-judges
 endif
 
 $(VENV)/judges/fetched: $(VENV)/.created tests/exports/fetch-judges
