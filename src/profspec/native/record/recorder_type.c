@@ -234,7 +234,9 @@ static PyObject *fail(PyObject *self, PyObject *cause) {
 
 static PyObject *admit_samples(PyObject *self, PyObject *admit) {
     RECORDER->ending_thread = (int)PyThread_get_thread_native_id();
+    lock(LOCK_BARRIER);  // A tick that read its clock before this must not read its stacks after.
     *(admit == Py_True ? &RECORDER->sampled_from : &RECORDER->sampled_until) = clock_now();
+    unlock(LOCK_BARRIER);
     Py_RETURN_NONE;
 }
 
