@@ -9,7 +9,7 @@ from operator import attrgetter
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["MISSING", "as_dict", "defaults", "evolve", "field", "frozen", "plentiful"]
+__all__ = ["MISSING", "as_dict", "defaults", "evolve", "field", "frozen", "plentiful", "types_of"]
 
 
 class _Missing:
@@ -108,7 +108,7 @@ def _initializer(cls: Any) -> Callable[..., None]:
     initializer.__qualname__, initializer.__module__ = f"{cls.__qualname__}.__init__", cls.__module__
     initializer.__defaults__ = tuple(each.given_default for each in positional if each.is_optional)
     initializer.__kwdefaults__ = {each.parameter: each.given_default for each in keywords if each.is_optional}
-    types = _types(cls)
+    types = types_of(cls)
     initializer.__annotations__ = {each.parameter: types[each.name] for each in given if not each.converter}
     initializer.__annotations__["return"] = None
     return initializer
@@ -151,7 +151,8 @@ def plentiful(cls: Any) -> Any:
     return cls
 
 
-def _types(cls: Any) -> dict[str, Any]:
+def types_of(cls: Any) -> dict[str, Any]:
+    """Each field's type by its name. Unlike `typing.get_type_hints`, it never imports a module."""
     return {name: kind for base in cls.__mro__[-2::-1] for name, kind in base.__annotations__.items()}
 
 
@@ -159,7 +160,7 @@ def _attributes(cls: Any) -> Any:
     """The fields as attrs describes them. Only its own functions ask, so it is loaded by then."""
     import attrs
 
-    types, described = _types(cls), {}
+    types, described = types_of(cls), {}
     for each in cls._value_fields:
         default = attrs.NOTHING if each.given_default is MISSING else each.given_default
         if each.factory:

@@ -6,7 +6,7 @@ import typing
 from typing import Any
 
 from profiling_spec.records import Attributes, FunctionId, StackId, Text
-from profiling_spec.values import MISSING, defaults, frozen
+from profiling_spec.values import MISSING, defaults, frozen, types_of
 
 _TYPE_CHARS: dict[Any, str] = {
     int: "i",
@@ -38,7 +38,7 @@ class Field:
 
 @functools.cache
 def _fields(record_class: type) -> dict[str, Field]:
-    hints = typing.get_type_hints(record_class)
+    hints = types_of(record_class)
     fields = {}
     for name, default in defaults(record_class).items():
         annotation = hints[name]
