@@ -34,8 +34,18 @@ static void tick(Cadence *cadence, int64_t now) {
     cadence->due += missed * cadence->period + jittered(cadence->period);
 }
 
+// Ticks that keep outlasting their period would hold the barrier all the time, and starve a program that needs it.
+// The sampler then rests for as long as it worked, and the ticks in between count as missed.
+static int64_t after_rest(int64_t began, int64_t period, int64_t next) {
+    enum { OVERRUNS_BY_CHANCE = 2 };
+    static int64_t overruns;
+    int64_t took = clock_now() - began;
+    overruns = period && took > period ? overruns + 1 : 0;
+    return overruns > OVERRUNS_BY_CHANCE && next < began + 2 * took ? began + 2 * took : next;
+}
+
 static int64_t tick_those_due(void) {
-    int64_t next = clock_now() + 3600 * SECOND;
+    int64_t began = clock_now(), next = began + 3600 * SECOND;
     lock(LOCK_SAMPLER);
     for (Cadence **link = &cadences, *cadence; (cadence = *link);) {
         if (!cadence->recorders.length) {
@@ -48,8 +58,9 @@ static int64_t tick_those_due(void) {
         if (cadence->due < next) next = cadence->due;
         link = &cadence->next;
     }
+    int64_t period = shortest_period;
     unlock(LOCK_SAMPLER);
-    return next;
+    return after_rest(began, period, next);
 }
 
 static void for_each_recorder(void (*act)(Recorder *, const char *), const char *argument) {
